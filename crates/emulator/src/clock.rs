@@ -20,6 +20,16 @@ impl Time {
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0))
     }
+
+    /// The spelling in a VM's tag, such as `8/26/2024 9:42:41 AM +00:00`.
+    pub(crate) fn as_tag(self) -> String {
+        self.timestamp().strftime("%-m/%-d/%Y %-I:%M:%S %p +00:00").to_string()
+    }
+
+    fn timestamp(self) -> jiff::Timestamp {
+        let milliseconds = i64::try_from(self.0).unwrap_or(i64::MAX);
+        jiff::Timestamp::from_millisecond(milliseconds).unwrap_or(jiff::Timestamp::MAX)
+    }
 }
 
 impl Add<Duration> for Time {
@@ -34,11 +44,7 @@ impl Add<Duration> for Time {
 /// Azure's spelling: seven decimals and an explicit offset.
 impl fmt::Display for Time {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let moment = i64::try_from(self.0)
-            .ok()
-            .and_then(|milliseconds| jiff::Timestamp::from_millisecond(milliseconds).ok())
-            .unwrap_or(jiff::Timestamp::MAX);
-        let text = moment.strftime("%Y-%m-%dT%H:%M:%S%.7f+00:00");
+        let text = self.timestamp().strftime("%Y-%m-%dT%H:%M:%S%.7f+00:00");
         write!(formatter, "{text}")
     }
 }

@@ -47,8 +47,13 @@ impl World {
         }
         let (set, serial) = (fleet.id.clone(), instance.id);
         self.with_fleet(&set, |fleet, _| {
-            fleet.instances.entry(serial).and_modify(|instance| instance.forced = forced);
+            fleet
+                .instances
+                .entry(serial)
+                .and_modify(|instance| (instance.forced, instance.stale_health) = (forced, None));
         });
+        // Whoever forces health wants clients to see it now.
+        self.past.forget(&set.key());
         Ok(())
     }
 }

@@ -81,6 +81,11 @@ impl Error {
         ))
     }
 
+    /// The refusal of a read on a Flex set, as it is reported of the list of members.
+    pub fn not_on_flex(operation: &str, set: &Id) -> Self {
+        Self::bad_request(Self::uniform_only(operation, set).message)
+    }
+
     /// ARM's own 404, for a resource that it has no record of.
     pub fn not_found(id: &Id) -> Self {
         let (kind, name) = (id.type_name(), id.name());

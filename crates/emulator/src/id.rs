@@ -58,6 +58,13 @@ impl Id {
         Some(Self(format!("/subscriptions/{subscription}/resourceGroups/{group}")))
     }
 
+    /// The spelling of ids in some of Azure's lists.
+    pub fn with_group_in_upper_case(&self) -> Self {
+        let segments = self.0.split('/').enumerate();
+        let spelled = segments.map(|(place, segment)| if place == 4 { segment.to_uppercase() } else { segment.into() });
+        Self(spelled.collect::<Vec<_>>().join("/"))
+    }
+
     /// For example `Microsoft.Network/virtualNetworks/subnets`.
     pub fn type_name(&self) -> String {
         let mut name = String::from("Microsoft.Resources");

@@ -16,6 +16,7 @@ mod id;
 mod inspect;
 mod json;
 mod kinds;
+mod lag;
 mod login;
 mod message;
 mod operations;

@@ -11,6 +11,7 @@ use crate::error::Error;
 use crate::events::{Event, EventKind, Events, LoggedRequest};
 use crate::fleet::Fleet;
 use crate::id::Id;
+use crate::lag::Past;
 use crate::message::{Request, Response};
 use crate::operations::Operation;
 use crate::scenario::Scenario;
@@ -24,6 +25,7 @@ pub struct World {
     pub(crate) store: Store,
     /// The instances of each scale set, under the set's key.
     pub(crate) fleets: Table<Fleet>,
+    pub(crate) past: Past,
     pub(crate) operations: Table<Operation>,
     pub(crate) counters: Counters,
     /// When operations end and fleets next change. Rebuilt from them after a restart.
@@ -85,6 +87,7 @@ impl World {
             now,
             store: Store::default(),
             fleets: Table::default(),
+            past: Past::default(),
             operations: Table::default(),
             counters: Table::default(),
             timers: BTreeSet::new(),
@@ -164,6 +167,7 @@ impl World {
         if !self.stopped {
             self.now = self.now.max(time);
         }
+        self.past.expire(self.now);
     }
 
     /// Moves the clock forward by `duration`.

@@ -22,8 +22,8 @@ struct Policy(&'static str, Limit, Option<Limit>);
 
 const PER_RESOURCE: Option<Limit> = Some(Limit(12, 4));
 const CREATE: Policy = Policy("CreateVMScaleSet", Limit(375, 125), PER_RESOURCE);
-const UPDATE: Policy = Policy("UpdateVMScaleSet", Limit(1500, 500), PER_RESOURCE);
-const UPDATE_INSTANCES: Policy = Policy("UpdateVMScaleSet", Limit(1500, 500), None);
+const UPDATE: Policy = Policy("VMScaleSetActions", Limit(1500, 500), PER_RESOURCE);
+const UPDATE_INSTANCES: Policy = Policy("VMScaleSetActions", Limit(1500, 500), None);
 const DELETE: Policy = Policy("DeleteVMScaleSet", Limit(525, 175), PER_RESOURCE);
 const POWER_OFF: Policy = Policy("DeleteVMScaleSet", Limit(525, 175), None);
 const GET: Policy = Policy("GetVMScaleSet", Limit(2400, 800), Some(Limit(36, 12)));
@@ -31,14 +31,18 @@ const GET_VIEW: Policy = Policy("HighCostGetVMScaleSet", Limit(1080, 360), Some(
 const LIST: Policy = Policy("HighCostGetVMScaleSet", Limit(1080, 360), None);
 const GET_OPERATION: Policy = Policy("GetOperation", Limit(15_000, 5000), Some(Limit(45, 15)));
 const GET_INSTANCE: Policy = Policy("GetVMScaleSetVM", Limit(6000, 2000), Some(Limit(36, 12)));
-const UPDATE_INSTANCE: Policy = Policy("UpdateVMScaleSetVM", Limit(1500, 500), PER_RESOURCE);
+const UPDATE_INSTANCE: Policy = Policy("VMScaleSetVMActions", Limit(1500, 500), PER_RESOURCE);
 const DELETE_INSTANCE: Policy = Policy("DeleteVMScaleSetVM", Limit(1500, 500), PER_RESOURCE);
-const DELETE_INSTANCES: Policy = Policy("DeleteVMScaleSetVM", Limit(1500, 500), None);
 const CREATE_MACHINE: Policy = Policy("PutVM", Limit(1500, 500), PER_RESOURCE);
 const UPDATE_MACHINE: Policy = Policy("UpdateVM", Limit(1500, 500), PER_RESOURCE);
 const DELETE_MACHINE: Policy = Policy("DeleteVM", Limit(1500, 500), PER_RESOURCE);
-const GET_MACHINE: Policy = Policy("LowCostGetVM", Limit(24_000, 8000), Some(Limit(36, 12)));
-const LIST_MACHINES: Policy = Policy("HighCostGetVM", Limit(900, 300), None);
+const GET_MACHINE: Policy = Policy("LowCostGet", Limit(24_000, 8000), Some(Limit(36, 12)));
+const LIST_MACHINES: Policy = Policy("HighCostGet", Limit(900, 300), None);
+
+/// These two are charged for each instance. Their sizes are recorded; they refill like the others, a third a minute.
+const INSTANCES_READ: (&str, Limit) = ("Microsoft.Compute/VMScaleSetVMViewsSubscriptionMaximum", Limit(30_000, 10_000));
+const INSTANCES_CHANGED: (&str, Limit) =
+    ("Microsoft.Compute/VMScaleSetBatchedVMRequestsSubscriptionMaximum", Limit(6000, 2000));
 
 #[derive(Default)]
 pub(crate) struct Buckets {
@@ -54,13 +58,13 @@ impl Buckets {
         (capacity * TOKEN).saturating_sub(spent.saturating_sub(refilled))
     }
 
-    /// Takes a token if there is one, and returns how many remain.
-    fn take(&mut self, name: String, limit: Limit, now: Time) -> u64 {
+    /// Takes up to `count` tokens, and returns how many remain.
+    fn take(&mut self, name: String, limit: Limit, count: u64, now: Time) -> u64 {
         if now > self.swept + seconds(REFILLED_SECONDS) {
             self.spent.retain(|_, (_, when)| *when + seconds(REFILLED_SECONDS) > now);
             self.swept = now;
         }
-        let level = self.level(&name, limit, now).saturating_sub(TOKEN);
+        let level = self.level(&name, limit, now).saturating_sub(count.saturating_mul(TOKEN));
         self.spent.insert(name, (limit.0 * TOKEN - level, now));
         level / TOKEN
     }
@@ -78,6 +82,7 @@ pub(super) fn metered(world: &mut World, call: &Call, carry_out: impl FnOnce(&mu
         (format!("subscription-{verb}"), subscription.clone(), limit),
         (format!("subscription-global-{verb}"), subscription.clone(), Limit(limit.0 * 15, limit.1 * 15)),
     ];
+    let by_instance = instance_bucket(world, call);
     if let Some((Policy(name, shared, own), resource)) = compute_policy(call) {
         let location = resources::location(world, &call.id).or(call.id.name_in("locations")).unwrap_or_default();
         charges.push((
@@ -86,26 +91,40 @@ pub(super) fn metered(world: &mut World, call: &Call, carry_out: impl FnOnce(&mu
             shared,
         ));
         charges.extend(own.map(|limit| (format!("Microsoft.Compute/{name}Resource"), resource, limit)));
+        charges.extend(by_instance.map(|(name, limit)| (name.into(), format!("{subscription}/{location}"), limit)));
     }
     let now = world.now;
     let empty = charges.iter().filter(|_| world.scenario.throttle).find_map(|(name, scope, limit)| {
         let lacking = TOKEN.saturating_sub(world.buckets.level(&format!("{name}{scope}"), *limit, now));
         (lacking > 0).then(|| (name.starts_with("Microsoft"), lacking.div_ceil(limit.1).div_ceil(1000)))
     });
-    let mut remaining = Vec::new();
-    for (name, scope, limit) in charges {
-        let bucket = format!("{name}{scope}");
-        let left = match empty {
-            Some(_) => world.buckets.level(&bucket, limit, now) / TOKEN,
-            None => world.buckets.take(bucket, limit, now),
-        };
-        remaining.push((name, left));
-    }
     let response = match empty {
         Some((by_compute, wait)) => refuse(world, call, by_compute, wait),
         None => carry_out(world),
     };
+    let instances = response.header("x-ms-request-charge").and_then(|charge| charge.parse().ok()).unwrap_or(0);
+    let mut remaining = Vec::new();
+    for (name, scope, limit) in charges {
+        let bucket = format!("{name}{scope}");
+        let count = if by_instance.is_some_and(|(charged, _)| charged == name) { instances } else { 1 };
+        let left = match empty {
+            Some(_) => world.buckets.level(&bucket, limit, now) / TOKEN,
+            None => world.buckets.take(bucket, limit, count, now),
+        };
+        remaining.push((name, left));
+    }
     with_headers(response, remaining)
+}
+
+/// Recorded: reads of instances draw on one bucket in either mode, and changes on another only on Uniform.
+fn instance_bucket(world: &World, call: &Call) -> Option<(&'static str, Limit)> {
+    let fleet = world.fleets.get(&call.id.top_level().key())?;
+    if call.method == "GET" {
+        let route = call.id.segments();
+        route.get(8).is_some_and(|part| part.eq_ignore_ascii_case("virtualMachines")).then_some(INSTANCES_READ)
+    } else {
+        (!fleet.settings.flexible).then_some(INSTANCES_CHANGED)
+    }
 }
 
 fn refuse(world: &mut World, call: &Call, by_compute: bool, mut wait: u64) -> Response {
@@ -152,7 +171,7 @@ fn compute_policy(call: &Call) -> Option<(Policy, String)> {
     let (policy, depth) = match (call.method, route.as_slice()) {
         ("GET", ["locations", _, "operations", _]) => (GET_OPERATION, 4),
         ("GET", ["virtualmachines"]) => (LIST_MACHINES, 0),
-        ("GET", [.., "virtualmachinescalesets"] | ["virtualmachinescalesets", _, "virtualmachines"]) => (LIST, 0),
+        ("GET", [.., "virtualmachinescalesets"]) => (LIST, 0),
         (method, ["virtualmachines", _, rest @ ..]) => match (method, rest) {
             ("GET", _) => (GET_MACHINE, 2),
             ("PUT", []) => (CREATE_MACHINE, 2),
@@ -161,19 +180,19 @@ fn compute_policy(call: &Call) -> Option<(Policy, String)> {
         },
         (method, ["virtualmachinescalesets", _, rest @ ..]) => match (method, rest) {
             (_, [.., "networkinterfaces" | "publicipaddresses"]) => return None,
+            // Recorded: a list of instances draws on the same bucket as the set's instance view.
+            ("GET", ["instanceview" | "virtualmachines"]) => (GET_VIEW, 2),
             ("GET", ["virtualmachines", ..]) => (GET_INSTANCE, 4),
             ("DELETE", ["virtualmachines", ..]) | (_, ["virtualmachines", _, "poweroff" | "deallocate"]) => {
                 (DELETE_INSTANCE, 4)
             }
             (_, ["virtualmachines", ..]) => (UPDATE_INSTANCE, 4),
-            ("GET", ["instanceview"]) => (GET_VIEW, 2),
             ("GET", _) => (GET, 2),
             // Recorded: a PUT on an existing set is charged as a create.
             ("PUT", []) => (CREATE, 2),
             ("DELETE", []) | ("POST", ["deallocate"]) => (DELETE, 2),
             ("POST", ["poweroff"]) => (POWER_OFF, 0),
-            ("POST", ["delete"]) => (DELETE_INSTANCES, 0),
-            ("POST", ["start" | "restart" | "reimage" | "reimageall" | "redeploy" | "manualupgrade"]) => {
+            ("POST", ["start" | "restart" | "reimage" | "reimageall" | "redeploy" | "manualupgrade" | "delete"]) => {
                 (UPDATE_INSTANCES, 0)
             }
             _ => (UPDATE, 2),

@@ -12,7 +12,7 @@ use crate::json::Json;
 
 const UPDATE_DOMAINS: u32 = 5;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Pool {
     pub id: Id,
     pub most: usize,
@@ -72,6 +72,7 @@ impl Fleet {
             self.instances.values().filter(|instance| instance.standby == standby && !instance.is_leaving()),
         );
         let mut spares = self.spares(count);
+        let pool = self.pool.as_ref().filter(|_| standby).map(|pool| pool.id.name().to_owned());
         for _ in 0..count {
             let zones = self.settings.zones.iter().map(|zone| Some(zone.clone()));
             let zone = zones.min_by_key(|zone| spread.in_zone(zone)).flatten();
@@ -79,6 +80,12 @@ impl Fleet {
             let instance = self.create(context, zone, domain.unwrap_or(0), operation);
             instance.standby = standby;
             spread.change(instance, 1);
+            if let Some(pool) = &pool {
+                // No recording shows a pool's VM, so a client cannot count on it to have the set's tag.
+                instance.profile_time = None;
+                let serial = instance.id;
+                self.made_by_pool.insert(serial, pool.clone());
+            }
             // Azure deletes the spares, which leaves gaps: a capacity of 3 gave ids 0, 2 and 4.
             if spares > 0 {
                 spares -= 1;
@@ -113,6 +120,7 @@ impl Fleet {
             update_domain: if undivided { 0 } else { id % UPDATE_DOMAINS },
             address: context.counters.reserve(&network.key(), configurations.len() as u64),
             created: context.now.max(self.written),
+            profile_time: self.settings.flexible.then_some(self.written),
             build: self.latest_build(context.scenario),
             tasks: vec![Task::new(Action::Create, operation)],
             ..Instance::default()

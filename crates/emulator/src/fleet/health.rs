@@ -32,6 +32,21 @@ pub(crate) struct Forced {
     pub until_boot: bool,
 }
 
+/// The health from before a disruption, which an instance view goes on showing for a while.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct StaleHealth {
+    pub health: Health,
+    pub until: Time,
+}
+
+impl Instance {
+    /// The health in its instance view. Azure's own decisions use the true one.
+    pub fn shown_health(&self, now: Time) -> Option<Health> {
+        let stale = self.stale_health.filter(|stale| now < stale.until);
+        self.health.map(|health| stale.map_or(health, |stale| stale.health))
+    }
+}
+
 /// How the application behaves on instances of one build.
 #[derive(Clone, Copy)]
 struct Application {

@@ -3,13 +3,14 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::health::StaleHealth;
 use super::{Forced, Health};
 use crate::clock::Time;
 use crate::error::Error;
 use crate::store::Provisioning;
 
 /// A state directory is mostly these, so what is at its default is not stored.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Instance {
     /// Its serial number in the set, which on Uniform is the instance id.
@@ -22,6 +23,9 @@ pub(crate) struct Instance {
     /// The first of its places in the virtual network's address sequence.
     pub address: u64,
     pub created: Time,
+    /// The time of the profile that a Flex set built it from, which it shows as a tag.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub profile_time: Option<Time>,
     pub build: Build,
     #[serde(skip_serializing_if = "is_default")]
     pub power: Power,
@@ -38,6 +42,8 @@ pub(crate) struct Instance {
     pub health: Option<Health>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub forced: Option<Forced>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stale_health: Option<StaleHealth>,
     #[serde(skip_serializing_if = "is_default")]
     pub protected_from_scale_in: bool,
     #[serde(skip_serializing_if = "is_default")]
@@ -64,6 +70,9 @@ pub(crate) struct Instance {
     pub restarts: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub reimages: u32,
+    /// How many of those reimages only reset an ephemeral OS disk, which keeps its name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub resets: u32,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

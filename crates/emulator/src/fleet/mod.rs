@@ -3,6 +3,7 @@
 mod capacity;
 mod health;
 mod instance;
+mod names;
 mod revision;
 mod rollout;
 mod settings;
@@ -32,7 +33,7 @@ use crate::id::Id;
 use crate::scenario::Scenario;
 use crate::world::Counters;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Fleet {
     pub id: Id,
     pub unique_id: String,
@@ -60,6 +61,9 @@ pub(crate) struct Fleet {
     /// When Azure replaces the Spot instances that an eviction deleted.
     spot_returns: Option<Time>,
     pub pool: Option<Pool>,
+    /// By serial number, the standby pool that made an instance. It keeps the pool's name for life.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    made_by_pool: BTreeMap<u32, String>,
     pub deleting: bool,
     /// Whether it still had instances when its delete began.
     pub deleted_populated: bool,
@@ -71,13 +75,24 @@ pub(crate) struct Fleet {
 }
 
 /// A long-running operation, which ends when the tasks that carry its name have.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Job {
     operation: String,
     not_before: Time,
     is_write: bool,
     awaits_rollout: bool,
+    /// Whether its end moves the set's ETag.
+    #[serde(default)]
+    moves_etag: bool,
     error: Option<Error>,
+}
+
+impl Job {
+    fn new(context: &Context, operation: &str) -> Self {
+        let not_before = context.now + context.scenario.timing.of(|timing| timing.write);
+        let operation = operation.to_owned();
+        Self { operation, not_before, is_write: false, awaits_rollout: false, moves_etag: false, error: None }
+    }
 }
 
 /// The parts of the world that a fleet may touch.
@@ -92,6 +107,8 @@ pub(crate) struct Context<'a> {
     pub ended: Vec<(String, Option<Error>)>,
     /// A rolling upgrade has just faulted.
     pub faulted: bool,
+    /// By how much the set's ETag has to move.
+    pub etag_moves: u64,
 }
 
 impl Context<'_> {
@@ -101,13 +118,13 @@ impl Context<'_> {
 }
 
 impl Fleet {
-    pub fn new(id: Id, unique_id: String, now: Time) -> Self {
+    pub fn new(id: Id, unique_id: String, settings: Settings, now: Time) -> Self {
         Self {
             id,
             unique_id,
             created: now,
             written: now,
-            settings: Settings::default(),
+            settings,
             revisions: BTreeMap::new(),
             latest: 0,
             next_revision: 1,
@@ -121,6 +138,7 @@ impl Fleet {
             repair_rounds: 0,
             spot_returns: None,
             pool: None,
+            made_by_pool: BTreeMap::new(),
             deleting: false,
             deleted_populated: false,
             wake: None,
@@ -128,10 +146,12 @@ impl Fleet {
         }
     }
 
-    /// The time of a write. As on Azure it is later than every instance's creation, even while our clock stands still.
-    pub fn stamp_write(&mut self, now: Time) -> Time {
-        let newest = self.instances.values().map(|instance| instance.created + Duration::from_millis(1));
-        self.written = newest.fold(now, Time::max);
+    /// The time of a new profile. As on Azure it is later than the last profile and than every instance's creation,
+    /// even while our clock stands still.
+    pub fn stamp_profile(&mut self, now: Time) -> Time {
+        let last = (self.latest > 0).then_some(self.written);
+        let earlier = self.instances.values().map(|instance| instance.created).chain(last);
+        self.written = earlier.map(|time| time + Duration::from_millis(1)).fold(now, Time::max);
         self.written
     }
 
@@ -152,7 +172,8 @@ impl Fleet {
         let moves = !stale.is_empty() && (self.owes_upgrade || context.scenario.unknowns.any_write_rolls);
         let rolls = moves && self.settings.mode == Mode::Rolling;
         self.owes_upgrade = rolls;
-        self.open_job(context, operation, true, rolls && context.scenario.unknowns.operation_waits_for_rollout);
+        let awaits_rollout = rolls && context.scenario.unknowns.operation_waits_for_rollout;
+        self.jobs.push(Job { is_write: true, awaits_rollout, ..Job::new(context, operation) });
         if rolls {
             self.begin_upgrade(context, Cause::Model, stale, surge_fits);
         } else if moves && self.settings.mode == Mode::Automatic {
@@ -162,8 +183,11 @@ impl Fleet {
 
     /// Gives the same task to some instances, under an operation of its own.
     pub fn act(&mut self, context: &mut Context, operation: &str, instances: &[u32], task: Task) {
+        // Recorded: `manualupgrade` moves a Uniform set's ETag by up to two, and leaves a Flex set's.
+        let moves_etag = task.action == Action::Upgrade && !self.settings.flexible;
+        context.etag_moves += u64::from(moves_etag);
         self.assign(instances, &Task { operation: Some(operation.to_owned()), ..task });
-        self.open_job(context, operation, false, false);
+        self.jobs.push(Job { moves_etag, ..Job::new(context, operation) });
     }
 
     /// Deletes every instance, ending all other operations.
@@ -186,6 +210,7 @@ impl Fleet {
         }
         self.close_jobs(context);
         self.forget_unused_revisions();
+        self.made_by_pool.retain(|serial, _| self.instances.contains_key(serial));
         let tasks = self.instances.values().filter_map(|instance| instance.tasks.first()?.ends);
         let jobs = self.jobs.iter().map(|job| job.not_before);
         let others = [
@@ -210,52 +235,12 @@ impl Fleet {
         self.live().filter(|instance| !instance.protected_from_actions)
     }
 
-    /// Flex members are named with eight hex digits. Multiplying by an odd number scrambles the
-    /// serial number into those, and `find` undoes it with the inverse modulo 2^32.
-    const SCRAMBLE: (u32, u32) = (0x9E37_79B1, 0x0E8B_2F51);
-
-    fn salt(&self) -> u32 {
-        self.unique_id.get(..8).and_then(|digits| u32::from_str_radix(digits, 16).ok()).unwrap_or(0)
-    }
-
-    pub fn name_of(&self, serial: u32) -> String {
-        if self.settings.flexible {
-            format!("{}_{:08x}", self.id.name(), serial.wrapping_mul(Self::SCRAMBLE.0) ^ self.salt())
-        } else {
-            format!("{}_{serial}", self.id.name())
-        }
-    }
-
-    /// What Azure calls the instance id: a number, or on Flex the VM's name.
-    pub fn instance_id(&self, serial: u32) -> String {
-        if self.settings.flexible { self.name_of(serial) } else { serial.to_string() }
-    }
-
-    pub fn find(&self, instance_id: &str) -> Option<&Instance> {
-        let serial = if self.settings.flexible {
-            let scrambled = u32::from_str_radix(instance_id.rsplit('_').next()?, 16).ok()?;
-            (scrambled ^ self.salt()).wrapping_mul(Self::SCRAMBLE.1)
-        } else {
-            instance_id.parse().ok()?
-        };
-        self.instances.get(&serial).filter(|_| self.instance_id(serial).eq_ignore_ascii_case(instance_id))
-    }
-
-    fn instance_ids(&self, serials: &[u32]) -> Vec<String> {
-        serials.iter().map(|serial| self.instance_id(*serial)).collect()
-    }
-
     fn assign(&mut self, serials: &[u32], task: &Task) {
         for serial in serials {
             if let Some(instance) = self.instances.get_mut(serial).filter(|instance| !instance.is_leaving()) {
                 instance.tasks.push(task.clone());
             }
         }
-    }
-
-    fn open_job(&mut self, context: &Context, operation: &str, is_write: bool, awaits_rollout: bool) {
-        let not_before = context.now + context.scenario.timing.of(|timing| timing.write);
-        self.jobs.push(Job { operation: operation.to_owned(), not_before, is_write, awaits_rollout, error: None });
     }
 
     /// Ends some operations early, and returns them with their error.
@@ -275,6 +260,9 @@ impl Fleet {
         let now = context.now;
         let done =
             |job: &mut Job| job.not_before <= now && !job.awaits_rollout && !working.contains(job.operation.as_str());
-        context.ended.extend(self.jobs.extract_if(.., done).map(|job| (job.operation, job.error)));
+        for job in self.jobs.extract_if(.., done) {
+            context.etag_moves += u64::from(job.moves_etag);
+            context.ended.push((job.operation, job.error));
+        }
     }
 }

@@ -40,8 +40,7 @@ impl Revision {
 
     /// `publisher:offer:sku:version`, or the image's id.
     pub fn image_name(&self) -> String {
-        let members = ["id", "sharedGalleryImageId", "communityGalleryImageId", "publisher", "offer", "sku", "version"];
-        members.iter().filter_map(|member| self.image().text(member)).collect::<Vec<_>>().join(":")
+        image_name(self.image())
     }
 
     /// Whether the image is whatever is newest: version `latest`, or a gallery image with no version.
@@ -87,6 +86,11 @@ impl Revision {
     }
 }
 
+fn image_name(image: &Value) -> String {
+    let members = ["id", "sharedGalleryImageId", "communityGalleryImageId", "publisher", "offer", "sku", "version"];
+    members.iter().filter_map(|member| image.text(member)).collect::<Vec<_>>().join(":")
+}
+
 /// Whether a VM profile asks for Spot instances, by either name.
 pub(crate) fn is_spot(profile: &Value) -> bool {
     profile.is("priority", "Spot") || profile.is("priority", "Low")
@@ -126,7 +130,17 @@ impl Fleet {
 
     /// Azure's `latestModelApplied`.
     pub fn is_current(&self, instance: &Instance) -> bool {
-        self.model_of(instance).generation == self.model().generation
+        self.is_latest(self.model_of(instance))
+    }
+
+    pub fn is_latest(&self, revision: &Revision) -> bool {
+        revision.generation == self.model().generation
+    }
+
+    /// Whether every instance has this image reference.
+    pub fn all_have_image(&self, image: &Value) -> bool {
+        let name = image_name(image);
+        self.live().all(|instance| self.model_of(instance).image_name().eq_ignore_ascii_case(&name))
     }
 
     /// The profile that an instance really runs: its model's, with what its OS disk was given.
@@ -168,7 +182,22 @@ impl Fleet {
         is_new
     }
 
-    pub(super) fn add_revision(&mut self, revision: Revision) -> u32 {
+    /// The revision to make an OS disk from: `base`, with the custom data and password of `secrets`, and then with
+    /// what a reimage's own `osProfile` says.
+    pub(super) fn disk_revision(&mut self, base: u32, secrets: u32, parameters: &Value) -> u32 {
+        let mut own = Revision { generation: self.next_revision, ..self.revision(base).clone() };
+        for path in DISK_BOUND {
+            own.profile.unset(path);
+            own.profile.copy(path, &self.revision(secrets).profile, path);
+            own.profile.copy(path, parameters, path);
+        }
+        // Instances that are reimaged alike share one.
+        let mut known = std::iter::once(base).chain(self.revisions.keys().copied());
+        let alike = known.find(|number| self.revision(*number).profile == own.profile);
+        alike.unwrap_or_else(|| self.add_revision(own))
+    }
+
+    fn add_revision(&mut self, revision: Revision) -> u32 {
         let number = self.next_revision;
         self.next_revision += 1;
         self.revisions.insert(number, revision);

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::instance::Build;
 use super::settings::RollingPolicy;
-use super::{Action, Context, Fleet, Health, Instance, Task};
+use super::{Action, Context, Fleet, Health, Instance, Job, Task};
 use crate::clock::{Time, seconds};
 use crate::error::Error;
 use crate::events::EventKind;
@@ -89,7 +89,7 @@ impl Fleet {
 
     /// Starts an upgrade that a client asked for, under an operation that ends with it.
     pub fn request_upgrade(&mut self, context: &mut Context, operation: &str, cause: Cause, pending: Vec<u32>) {
-        self.open_job(context, operation, false, true);
+        self.jobs.push(Job { awaits_rollout: true, ..Job::new(context, operation) });
         self.begin_upgrade(context, cause, pending, cause != Cause::Extensions);
     }
 
@@ -160,7 +160,15 @@ impl Fleet {
         }
         let (total, down) = (self.live().count(), self.live().filter(|instance| !instance.is_up()).count());
         if down * 100 > total * upgrade.policy.unhealthy_percent {
-            let error = too_many_unhealthy(upgrade, down * 100 / total.max(1));
+            let mut error = too_many_unhealthy(upgrade, down * 100 / total.max(1));
+            // Reported: a rollout that never began counts no instance, and names each unhealthy one.
+            if upgrade.batches == 0 {
+                upgrade.pending.clear();
+                let unhealthy = Error::new(409, "RollingUpgradeInstanceUnhealthyError", UNREACHABLE);
+                for instance in self.live().filter(|instance| !instance.is_up()) {
+                    error = error.with_detail(&unhealthy.clone().at(self.target(instance.id)));
+                }
+            }
             return self.fault(context, upgrade, error);
         }
         let batch = self.choose_batch(context, upgrade, total, down);
@@ -271,8 +279,7 @@ impl Fleet {
         );
         let mut error = cancelled.clone();
         for step in std::mem::take(&mut upgrade.batch) {
-            let target = format!("{}/virtualMachines/{}", self.id.name(), self.instance_id(step.old));
-            error = error.with_detail(&cancelled.clone().at(target));
+            error = error.with_detail(&cancelled.clone().at(self.target(step.old)));
             if step.new != step.old {
                 self.assign(&[step.new], &Task::new(Action::Delete, None));
             }
@@ -293,11 +300,18 @@ impl Fleet {
             state,
             error: error.as_ref().map(|error| error.code.clone()),
         });
+        // Recorded: a Uniform set's ETag moves while Azure works on its instances, with no request in between.
+        context.etag_moves += u64::from(!self.settings.flexible);
         (upgrade.state, upgrade.ended, upgrade.error) = (state, Some(context.now), error);
         if upgrade.replaces_disks() {
             self.os_history.drain(..self.os_history.len().saturating_sub(OS_HISTORY - 1));
             self.os_history.push(upgrade.clone());
         }
+    }
+
+    /// How the details of a rollout's error name an instance.
+    fn target(&self, serial: u32) -> String {
+        format!("{}/virtualMachines/{}", self.id.name(), self.instance_id(serial))
     }
 
     fn too_many_upgraded_unhealthy(&self, upgrade: &Upgrade, percent: usize) -> Error {

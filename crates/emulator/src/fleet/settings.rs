@@ -9,7 +9,7 @@ use super::Action;
 use crate::clock::iso_duration;
 use crate::json::Json;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Settings {
     pub flexible: bool,
     pub location: String,

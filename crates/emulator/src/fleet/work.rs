@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::health::StaleHealth;
 use super::instance::Build;
 use super::{Action, Context, Fleet, Instance, Power, Task};
 use crate::clock::iso_duration;
 use crate::error::Error;
 use crate::events::EventKind;
-use crate::json::{Json, merge};
+use crate::json::Json;
 use crate::scenario::{Scenario, matches};
 use crate::store::Provisioning;
 
@@ -77,7 +78,7 @@ impl Fleet {
                 if same_disk { Disruption::Restart } else { Disruption::NewDisk }
             }
             Action::Reimage => {
-                instance.build = self.reimaged(context.scenario, instance, task);
+                self.reimage(context.scenario, instance, task);
                 Disruption::NewDisk
             }
             Action::Redeploy if self.model_of(instance).is_ephemeral() => Disruption::NewDisk,
@@ -105,7 +106,15 @@ impl Fleet {
             (Action::Upgrade | Action::Reapply, Disruption::None) => timing.upgrade,
             _ => timing.restart,
         });
-        task.ends = Some(context.now + notice + lasts);
+        let ends = context.now + notice + lasts;
+        task.ends = Some(ends);
+        if task.interrupts {
+            let stale = context.scenario.stale_health();
+            let lingers =
+                matches!(task.action, Action::Upgrade | Action::RollBack | Action::Reimage) && !stale.is_zero();
+            let before = instance.shown_health(context.now).filter(|_| lingers);
+            instance.stale_health = before.map(|health| StaleHealth { health, until: ends + stale });
+        }
     }
 
     /// Microsoft's upgrade policy docs: a new image replaces the OS disk and a new size restarts.
@@ -114,6 +123,9 @@ impl Fleet {
         let (old, new) = (self.model_of(instance), self.model());
         let differs = |path| old.profile.at(path) != new.profile.at(path);
         instance.upgrades += 1;
+        if scenario.unknowns.upgrade_renews_profile_tag && self.settings.flexible {
+            instance.profile_time = Some(self.written);
+        }
         let resized = !old.size(instance.id).eq_ignore_ascii_case(new.size(instance.id));
         let loses_disk = resized && old.is_ephemeral();
         if new_disk || loses_disk || !old.image_name().eq_ignore_ascii_case(&new.image_name()) {
@@ -127,22 +139,20 @@ impl Fleet {
     }
 
     /// A reimage rebuilds from the VM's own model, so a stale VM needs an upgrade first.
-    fn reimaged(&mut self, scenario: &Scenario, instance: &Instance, task: &Task) -> Build {
+    fn reimage(&mut self, scenario: &Scenario, instance: &mut Instance, task: &Task) {
         let revision = if self.is_current(instance) { self.latest } else { instance.build.revision };
         let exact = task.parameters.text("exactVersion").map(String::from);
         // Microsoft, in azure-cli#28670: an ephemeral disk is only reset unless its update is forced.
         let is_reset = self.revision(revision).is_ephemeral() && !task.force;
         let kept = instance.build.image_version.clone().filter(|_| is_reset);
         let image_version = exact.or(kept).or_else(|| self.revision(revision).image_version(scenario));
-        let mut disk_revision = revision;
-        if task.parameters.has("osProfile") {
-            let mut own = self.revision(revision).clone();
-            if let Some(profile) = own.profile.at_mut("osProfile") {
-                merge(profile, task.parameters.at("osProfile"));
-            }
-            disk_revision = self.add_revision(own);
-        }
-        Build { revision, disk_revision, image_version }
+        let keeps_secrets = self.settings.flexible && !scenario.unknowns.flex_reimage_brings_custom_data;
+        let secrets = if keeps_secrets { instance.build.disk_revision } else { revision };
+        let disk_revision = self.disk_revision(revision, secrets, &task.parameters);
+        instance.build = Build { revision, disk_revision, image_version };
+        // Recorded: the instance's ETag rises by one, and by two if the update of an ephemeral disk is forced.
+        instance.version += 1 + u32::from(task.force);
+        instance.resets += u32::from(is_reset);
     }
 
     /// The terminate notification, which delays only deletes.
@@ -167,9 +177,14 @@ impl Fleet {
             instance.power = Power::Deallocated;
         }
         let failure = unallocated.or_else(|| self.extension_failure(context.scenario, instance));
+        // Recorded: a failed upgrade names the instance.
+        let target = (task.action == Action::Upgrade && failure.is_some()).then(|| self.instance_id(instance.id));
         let job = self.jobs.iter_mut().find(|job| Some(&job.operation) == task.operation.as_ref());
         if let Some(job) = job.filter(|job| job.error.is_none()) {
-            job.error = failure.clone();
+            job.error = match target {
+                Some(target) => failure.clone().map(|failure| failure.at(target)),
+                None => failure.clone(),
+            };
         }
         instance.failure = failure.map(Box::new);
         if let Some(pool) = self.pool.as_ref().filter(|_| instance.standby) {
@@ -208,9 +223,11 @@ impl Fleet {
             !extension.is_true("properties.suppressFailures")
                 && self.extension_state(scenario, extension) == Provisioning::Failed
         })?;
-        let name = failing.text("name").unwrap_or_default();
+        let [name, publisher, kind] =
+            ["name", "properties.publisher", "properties.type"].map(|path| failing.text(path).unwrap_or_default());
         let message = format!(
-            "VM has reported a failure when processing extension '{name}'. Error message: 'Enable failed: exit status 1'."
+            "VM has reported a failure when processing extension '{name}' (publisher '{publisher}' and type '{kind}'). \
+             Error message: 'Enable failed: exit status 1'."
         );
         Some(Error::new(409, "VMExtensionProvisioningError", message))
     }

@@ -7,7 +7,7 @@ use super::{IP_CONFIGURATION, Kind, SCALE_SET, Shape, add_defaults, keep_guid};
 use crate::arm::Call;
 use crate::error::{Error, Result};
 use crate::id::Id;
-use crate::json::{Json, fill, same};
+use crate::json::{Json, fill};
 use crate::store::{Provisioning, Resource};
 use crate::world::World;
 
@@ -129,9 +129,8 @@ impl Kind for Rule {
     }
 
     fn admit(&self, world: &mut World, resource: &mut Resource, prior: Option<&Resource>) -> Result {
-        if let Some(prior) =
-            prior.filter(|prior| !same(prior.body.at("properties.probe.id"), resource.body.at("properties.probe.id")))
-        {
+        // Reported in azurerm#10856: a rule can be pointed at another probe while a set still names the old one.
+        if let Some(prior) = prior.filter(|_| !resource.body.has("properties.probe.id")) {
             check_probe_unused(world, prior, "CannotModifyRuleUsedByProbeUsedByVMSS", ("modified", "modify"))?;
         }
         // One pool can be named in either member; both are returned.

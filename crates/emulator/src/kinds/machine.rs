@@ -116,7 +116,7 @@ impl Kind for Machine {
             }
         }
         if let Some(properties) = document.at_mut("properties") {
-            profile::hide_secrets(properties, call.expands("userData"));
+            profile::hide_secrets(properties, call.expands("userData") && !call.id.is_collection());
             if let Some(image) = properties.at_mut("storageProfile.imageReference") {
                 let version = if image.is("version", "latest") {
                     resource.memo.text("latestImage")

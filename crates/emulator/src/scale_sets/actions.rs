@@ -6,7 +6,7 @@ use super::fleet;
 use super::write::{check_idle, operate};
 use crate::arm::Call;
 use crate::error::{Error, Result, require};
-use crate::fleet::{Action, Cause, Context, Fleet, Task};
+use crate::fleet::{Action, Cause, Context, Fleet, Instance, Task};
 use crate::json::Json;
 use crate::message::Response;
 use crate::operations::Purpose;
@@ -98,6 +98,18 @@ pub(super) fn act(
     })?;
     let is_ephemeral = instances().any(|instance| fleet.model_of(instance).is_ephemeral());
     require(action != Action::Deallocate || !is_ephemeral, Error::ephemeral_stays_allocated)?;
+    // Reported of a plain VM, in azure-cli#26303.
+    let custom_data = call.body.text("osProfile.customData").filter(|_| action == Action::Reimage);
+    let is_fixed = fleet.settings.flexible && !world.scenario.unknowns.flex_reimage_brings_custom_data;
+    let differs = |instance: &Instance| {
+        fleet.revision(instance.build.disk_revision).profile.text("osProfile.customData") != custom_data
+    };
+    require(!(is_fixed && custom_data.is_some() && instances().any(differs)), || {
+        Error::not_allowed(
+            "Reimage requires the custom data provided should be same as the custom data provided while creating the \
+             Virtual Machine.",
+        )
+    })?;
     let mut task = Task::new(action, None);
     task.force = match action {
         Action::Delete => call.forces_deletion(),

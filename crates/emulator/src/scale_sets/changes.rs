@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::merge::PROFILE;
 use super::schema::unknown_member;
 use crate::error::{Error, Result, require};
+use crate::fleet::Fleet;
 use crate::json::{Json, same};
 use crate::scenario::Unknowns;
 
@@ -88,6 +89,18 @@ fn check_disks_and_network(old: &Value, new: &Value) -> Result {
     require(network(old).is_none() || network(old) == network(new), || {
         let message = "The scale set cannot be moved to a subnet of another virtual network.";
         Error::new(400, "VMScaleSetNetworkInterfaceConfigurationsMustBelongToSameVnet", message)
+    })
+}
+
+/// Reported by azurerm: automatic OS upgrade can be switched on only when all instances have one image.
+pub(super) fn check_one_image(fleet: &Fleet, model: &Value) -> Result {
+    let switches_on = !fleet.settings.automatic_os_upgrade
+        && model.is_true("properties.upgradePolicy.automaticOSUpgradePolicy.enableAutomaticOSUpgrade");
+    require(!switches_on || fleet.all_have_image(model.at(PROFILE).at("storageProfile.imageReference")), || {
+        Error::bad_request(
+            "Automatic OS Upgrade cannot be enabled unless all instances of the Virtual Machine Scale Set have the \
+             same image reference as its model.",
+        )
     })
 }
 

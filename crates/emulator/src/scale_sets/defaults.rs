@@ -49,6 +49,10 @@ pub(super) fn add(world: &World, id: &Id, model: &mut Value, is_new: bool) {
     let parts = [
         ("properties.upgradePolicy.rollingUpgradePolicy", rolling_policy()),
         (
+            "properties.upgradePolicy.automaticOSUpgradePolicy",
+            json!({"disableAutomaticRollback": false, "useRollingUpgradePolicy": false}),
+        ),
+        (
             "properties.automaticRepairsPolicy",
             json!({"enabled": false, "gracePeriod": "PT10M", "repairAction": "Replace"}),
         ),

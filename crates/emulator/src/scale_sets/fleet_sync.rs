@@ -12,6 +12,7 @@ impl World {
     pub(crate) fn with_fleet<T>(&mut self, set: &Id, change: impl FnOnce(&mut Fleet, &mut Context) -> T) -> Option<T> {
         let key = set.key();
         let fleet = self.fleets.get_mut(&key)?;
+        self.past.keep(fleet, self.now, self.scenario.read_lag());
         let mut context = Context {
             now: self.now,
             scenario: &self.scenario,
@@ -21,13 +22,17 @@ impl World {
             stop_clock: false,
             ended: Vec::new(),
             faulted: false,
+            etag_moves: 0,
         };
         self.timers.remove(&(fleet.wake.unwrap_or_default(), Timer::Fleet(key.clone())));
         let result = change(fleet, &mut context);
         fleet.step(&mut context);
         fleet.wake = fleet.wake.into_iter().chain(happenings::next(fleet, &context)).min();
         self.timers.extend(fleet.wake.map(|wake| (wake, Timer::Fleet(key))));
-        let Context { stop_clock, ended, faulted, .. } = context;
+        let Context { stop_clock, ended, faulted, etag_moves, .. } = context;
+        if let Some(model) = (etag_moves > 0).then(|| self.store.get_mut(set)).flatten() {
+            model.version += etag_moves;
+        }
         for (operation, error) in ended {
             self.end_operation(&operation, error);
         }

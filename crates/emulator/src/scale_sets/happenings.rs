@@ -7,6 +7,7 @@ use crate::error::{Error, Result, require};
 use crate::fleet::{Context, Fleet, is_spot};
 use crate::id::Id;
 use crate::json::Json;
+use crate::lag::Past;
 use crate::scenario::{Scenario, matches};
 use crate::world::World;
 
@@ -59,6 +60,8 @@ pub(crate) fn scenario_changed(world: &mut World) {
     for set in sets {
         world.with_fleet(&set, |fleet, _| fleet.befallen.clear());
     }
+    // A scenario applies at once, to reads too.
+    world.past = Past::default();
     world.advance_to(world.now);
 }
 

@@ -1,5 +1,7 @@
 //! The routes under a scale set's `virtualMachines`.
 
+use std::cell::Cell;
+
 use serde_json::{Value, json};
 
 use super::machine::Machine;
@@ -8,7 +10,7 @@ use super::{actions, members};
 use crate::arm::write::check_tags;
 use crate::arm::{Call, references};
 use crate::error::{Error, Result, require};
-use crate::fleet::{Action, Task};
+use crate::fleet::{Action, Fleet, Task};
 use crate::id::Id;
 use crate::json::Json;
 use crate::message::Response;
@@ -20,14 +22,16 @@ const TYPE: &str = "Microsoft.Compute/virtualMachineScaleSets/virtualMachines";
 const MAX_DATA_DISKS: usize = 64;
 
 pub(super) fn route(world: &mut World, call: &Call, rest: &[&str]) -> Result<Response> {
-    let fleet = super::fleet(world, &call.id)?;
+    let fleet = super::seen(world, call, super::fleet(world, &call.id)?);
+    let is_lean = fleet.settings.flexible && !world.scenario.unknowns.flex_reports_latest_model;
+    require(!(is_lean && call.expands("instanceView")), || Error::not_on_flex("virtualMachines.GET", &fleet.id))?;
     let Some((id, rest)) = rest.split_first() else {
-        return if call.method == "GET" { list(world, call) } else { Err(call.not_modelled()) };
+        return if call.method == "GET" { list(world, call, fleet) } else { Err(call.not_modelled()) };
     };
     let Some(machine) = Machine::find(world, fleet, id) else {
         let attached = members::attached(world, &fleet.id).find(|machine| machine.id.name().eq_ignore_ascii_case(id));
         return match (call.method, rest, attached) {
-            ("GET", [], Some(attached)) => Ok(Response::ok(&attached_entry(&fleet.id, attached))),
+            ("GET", [], Some(attached)) => Ok(charged(Response::ok(&attached_entry(world, fleet, attached)), 1)),
             ("GET", ..) => Err(Error::no_entity()),
             ("DELETE", [], None) => Ok(Response::empty(204)),
             _ => Err(actions::not_an_instance(id, "instanceIds")),
@@ -35,11 +39,11 @@ pub(super) fn route(world: &mut World, call: &Call, rest: &[&str]) -> Result<Res
     };
     let (set, serial) = (fleet.id.clone(), machine.instance.id);
     match (call.method, rest) {
-        ("GET", []) => Ok(Response::ok(&render(&machine, call))),
+        ("GET", []) => Ok(charged(Response::ok(&render(&machine, call)), 1)),
         ("GET", ["instanceview"]) if fleet.settings.flexible => {
             Err(Error::uniform_only("virtualMachines.instanceView.GET", &set))
         }
-        ("GET", ["instanceview"]) => Ok(Response::ok(&machine.instance_view())),
+        ("GET", ["instanceview"]) => Ok(charged(Response::ok(&machine.instance_view()), 1)),
         ("PUT", []) => update(world, call, &set, serial, |machine| render(machine, call)),
         ("DELETE", []) => actions::act(world, call, &set, &[serial], Action::Delete),
         ("POST", [name]) => {
@@ -54,8 +58,7 @@ enum Member<'a> {
     Attached(&'a Resource),
 }
 
-fn list(world: &World, call: &Call) -> Result<Response> {
-    let fleet = super::fleet(world, &call.id)?;
+fn list(world: &World, call: &Call, fleet: &Fleet) -> Result<Response> {
     let filter = call.request.parameter("$filter").map(|filter| filter.trim().to_lowercase());
     let wanted = match filter.as_deref() {
         // Every instance has a power state.
@@ -73,40 +76,65 @@ fn list(world: &World, call: &Call) -> Result<Response> {
     let own = own.map(|machine| (format!("{:010}", machine.instance.id), Member::Own(machine)));
     let attached = members::attached(world, &fleet.id).filter(|_| wanted.is_none());
     let attached = attached.map(|machine| (format!("~{}", machine.id.key()), Member::Attached(machine)));
-    Ok(call.page(world, own.chain(attached), |member| match member {
-        Member::Own(machine) => render(&machine, call),
-        Member::Attached(machine) => attached_entry(&fleet.id, machine),
-    }))
+    let shown = Cell::new(0);
+    let page = call.page(world, own.chain(attached), |member| {
+        shown.set(shown.get() + 1);
+        match member {
+            Member::Own(machine) => render(&machine, call),
+            Member::Attached(machine) => attached_entry(world, fleet, machine),
+        }
+    });
+    Ok(charged(page, shown.get()))
 }
 
-fn attached_entry(set: &Id, machine: &Resource) -> Value {
-    let name = machine.id.name();
-    let mut entry = json!({"id": set.child("virtualMachines", name), "name": name, "instanceId": name, "type": TYPE, "properties": {}});
-    ["location", "zones"].iter().for_each(|member| entry.copy(member, &machine.body, member));
+/// Recorded: a read is charged for each instance that it shows.
+fn charged(response: Response, instances: usize) -> Response {
+    response.with_header("x-ms-request-charge", instances)
+}
+
+/// Recorded: this is all that a Flex set says of a member. A regional one has the zones `[null]`.
+fn flex_entry(fleet: &Fleet, name: &str, zone: Option<&str>) -> Value {
+    json!({
+        "name": name, "id": fleet.id.child("virtualMachines", name), "type": TYPE, "location": fleet.settings.location,
+        "instanceId": name, "zones": [zone],
+    })
+}
+
+fn attached_entry(world: &World, fleet: &Fleet, machine: &Resource) -> Value {
+    let mut entry = flex_entry(fleet, machine.id.name(), machine.body.texts("zones").first().copied());
+    if world.scenario.unknowns.flex_reports_latest_model {
+        entry.set("properties.modelDefinitionApplied", "VirtualMachine");
+    }
     entry
 }
 
-/// Microsoft's orchestration mode docs: on Flex this route gives little more than ids.
 fn render(machine: &Machine, call: &Call) -> Value {
     let Machine { fleet, instance, .. } = machine;
-    let mut document = if fleet.settings.flexible { machine.outline() } else { machine.document(call) };
-    let id = fleet.instance_id(instance.id);
-    document.set("id", &fleet.id.child("virtualMachines", &id));
-    document.set("instanceId", id);
-    document.set("type", TYPE);
+    let mut document = if fleet.settings.flexible {
+        flex_entry(fleet, &machine.name(), instance.zone.as_deref())
+    } else {
+        uniform_entry(machine, call)
+    };
     if let Some(latest) = machine.latest_model_applied() {
+        document.set("etag", machine.etag());
         document.set("properties.latestModelApplied", latest);
+        document.set("properties.modelDefinitionApplied", "VirtualMachineScaleSet");
     }
+    // Reported of Flex: protection is read from here, and not from the plain VM.
     if instance.protected_from_scale_in {
         let policy = json!({"protectFromScaleIn": true, "protectFromScaleSetActions": instance.protected_from_actions});
         document.set("properties.protectionPolicy", policy);
     }
-    if !fleet.settings.flexible {
-        document.set("sku", json!({"name": machine.size(), "tier": "Standard"}));
-        document.set("properties.modelDefinitionApplied", "VirtualMachineScaleSet");
-        document
-            .set("properties.networkProfileConfiguration.networkInterfaceConfigurations", machine.model().interfaces());
-    }
+    document
+}
+
+fn uniform_entry(machine: &Machine, call: &Call) -> Value {
+    let mut document = machine.document(call);
+    document.set("id", &machine.id());
+    document.set("instanceId", machine.instance.id.to_string());
+    document.set("type", TYPE);
+    document.set("sku", json!({"name": machine.size(), "tier": "Standard"}));
+    document.set("properties.networkProfileConfiguration.networkInterfaceConfigurations", machine.model().interfaces());
     document
 }
 

@@ -15,7 +15,7 @@ use crate::world::World;
 
 /// Answers the Network routes beneath a Uniform set. On Flex they are 404, and azurerm then reads the VM.
 pub(super) fn route(world: &World, call: &Call) -> Result<Response> {
-    let fleet = super::fleet(world, &call.id)?;
+    let fleet = super::seen(world, call, super::fleet(world, &call.id)?);
     require(!fleet.settings.flexible, || Error::not_found(&call.id))?;
     let machines: Vec<_> = match call.id.name_in("virtualMachines") {
         Some(id) => {

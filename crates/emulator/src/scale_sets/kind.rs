@@ -32,13 +32,8 @@ impl Kind for ScaleSet {
         identity::render(world, &resource.id, document, filled);
         identity::misspell(document);
         // Recorded: a list by subscription spells the group in upper case.
-        if let (None, Some(group)) = (call.id.group(), resource.id.name_in("resourceGroups")) {
-            let shouted = Id::new(&format!(
-                "/subscriptions/{}/resourceGroups/{}",
-                resource.id.subscription(),
-                group.to_uppercase()
-            ));
-            document.set("id", &shouted.sibling(SCALE_SET, resource.id.name()));
+        if call.id.group().is_none() {
+            document.set("id", &resource.id.with_group_in_upper_case());
         }
     }
 
@@ -51,6 +46,7 @@ impl Kind for ScaleSet {
 
     fn after_delete(&self, world: &mut World, resource: &Resource) {
         let (key, now) = (resource.id.key(), world.now);
+        world.past.forget(&key);
         if let Some(mut fleet) = world.fleets.remove(&key) {
             world.timers.remove(&(fleet.wake.unwrap_or_default(), Timer::Fleet(key.clone())));
             let lingers = world.scenario.unknowns.nics_linger;

@@ -70,7 +70,7 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// The id of one of its NICs or public addresses that, on Flex, is a resource beside the set.
+    /// The id of one of its public addresses that, on Flex, is a resource beside the set.
     pub fn part_id(&self, type_name: &str, part: &str) -> Id {
         self.fleet.id.sibling(type_name, format_args!("{}-{part}", self.name()))
     }
@@ -78,7 +78,7 @@ impl<'a> Machine<'a> {
     pub fn interface_id(&self, interface: &Value) -> Id {
         let name = interface.text("name").unwrap_or_default();
         if self.fleet.settings.flexible {
-            self.part_id(INTERFACE, name)
+            self.fleet.id.sibling(INTERFACE, self.fleet.interface_name(self.instance.id, name))
         } else {
             self.id().child("networkInterfaces", name)
         }
@@ -88,18 +88,11 @@ impl<'a> Machine<'a> {
         format!("\"{}\"", 1 + self.instance.version + self.instance.upgrades)
     }
 
+    /// Recorded: it turns false as soon as a write has ended, so even a read that lags compares with the newest model.
     pub fn latest_model_applied(&self) -> Option<bool> {
+        let newest = self.world.fleets.get(&self.fleet.id.key())?;
         (!self.fleet.settings.flexible || self.world.scenario.unknowns.flex_reports_latest_model)
-            .then(|| self.fleet.is_current(self.instance))
-    }
-
-    /// Its name and place.
-    pub fn outline(&self) -> Value {
-        let mut document = json!({"name": self.name(), "location": self.fleet.settings.location, "etag": self.etag(), "properties": {}});
-        if let Some(zone) = &self.instance.zone {
-            document.set("zones", json!([zone]));
-        }
-        document
+            .then(|| newest.is_latest(self.model()))
     }
 
     /// All but `id`, `type` and what only one orchestration mode shows.
@@ -110,26 +103,31 @@ impl<'a> Machine<'a> {
             "hardwareProfile": {"vmSize": self.size()},
         });
         INHERITED.iter().for_each(|member| properties.copy(member, &model.profile, member));
-        profile::hide_secrets(&mut properties, call.expands("userData"));
+        profile::hide_secrets(&mut properties, call.expands("userData") && !call.id.is_collection());
         if properties.unset("osProfile.computerNamePrefix").is_some() {
             properties.set("osProfile.computerName", self.computer_name());
         }
         if let Some(storage) = properties.at_mut("storageProfile") {
             self.describe_disks(storage);
         }
-        let interfaces = model.interfaces().iter().map(|interface| {
-            json!({"id": self.interface_id(interface), "properties": {"primary": model.interfaces().len() == 1 || interface.is_true("properties.primary")}})
-        });
+        let interfaces = model.interfaces().iter().map(|interface| self.interface_reference(interface));
         properties.set("networkProfile.networkInterfaces", interfaces.collect::<Vec<_>>());
         if call.expands("instanceView") {
             properties.set("instanceView", self.instance_view());
         }
-        let mut document = self.outline();
+        let mut document = json!({"name": self.name(), "location": self.fleet.settings.location, "etag": self.etag()});
         document.set("properties", properties);
+        if let Some(zone) = &instance.zone {
+            document.set("zones", json!([zone]));
+        }
         if let Some(set) = self.world.store.get(&self.fleet.id) {
             ["tags", "plan", "identity"].iter().for_each(|member| document.copy(member, &set.body, member));
             identity::render(self.world, &set.id, &mut document, true);
         }
+        if let Some(time) = instance.profile_time {
+            document.set("tags.VirtualMachineProfileTimeCreated", time.as_tag());
+        }
+        // Reported: a write of the VM's tags can erase that one.
         if instance.tags.is_object() {
             document.set("tags", instance.tags.clone());
         }
@@ -140,6 +138,17 @@ impl<'a> Machine<'a> {
             );
         }
         document
+    }
+
+    /// Recorded: a Uniform instance gives only the id of its one NIC.
+    fn interface_reference(&self, interface: &Value) -> Value {
+        let mut reference = json!({"id": self.interface_id(interface)});
+        let is_alone = self.model().interfaces().len() == 1;
+        if self.fleet.settings.flexible || !is_alone {
+            reference.set("properties.primary", is_alone || interface.is_true("properties.primary"));
+            reference.copy("properties.deleteOption", interface, "properties.deleteOption");
+        }
+        reference
     }
 
     fn vm_id(&self) -> String {
@@ -153,16 +162,16 @@ impl<'a> Machine<'a> {
         prefix.chars().chain(digits.map(|digit| digit.to_ascii_uppercase())).collect()
     }
 
-    /// A reimage makes a new OS disk, with a new name.
+    /// A reimage makes a new OS disk with a new name, unless it only resets an ephemeral one.
     fn disk_name(&self, disk: &Value) -> String {
         let (role, made) = match disk.integer("lun") {
             Some(lun) => (format!("disk{}", lun.saturating_add(2)), 0),
-            None => ("OsDisk_1".into(), self.instance.reimages),
+            None => ("OsDisk_1".into(), self.instance.reimages.saturating_sub(self.instance.resets)),
         };
         let suffix = guid(format_args!("{}{}{role}{made}", self.fleet.unique_id, self.instance.id)).replace('-', "");
         match disk.text("name").filter(|_| !disk.has("managedDisk")) {
             Some(name) => format!("{name}-os-{}-{suffix}", self.instance.id),
-            None if self.fleet.settings.flexible => format!("{}-{role}_{suffix}", self.name()),
+            None if self.fleet.settings.flexible => format!("{}_{role}_{suffix}", self.name()),
             None => format!("{}_{}_{role}_{suffix}", self.fleet.id.name(), self.name()),
         }
     }
@@ -221,13 +230,14 @@ impl<'a> Machine<'a> {
             "disks": disks.map(|disk| json!({"name": self.disk_name(disk), "statuses": [succeeded()]})).collect::<Vec<_>>(),
             "statuses": [status::provisioning(instance.provisioning(), instance.failure.as_deref(), instance.changed), status::power(instance.power_state())],
         });
-        if self.fleet.settings.flexible {
-            view.set("isVMInStandbyPool", instance.standby);
-        } else {
+        if instance.standby {
+            view.set("isVMInStandbyPool", true);
+        }
+        if !self.fleet.settings.flexible {
             view.set("platformUpdateDomain", instance.update_domain);
             view.set("placementGroupId", guid(format_args!("{}{:?}", self.fleet.unique_id, instance.zone)));
         }
-        if let Some(health) = instance.health {
+        if let Some(health) = instance.shown_health(now) {
             view.set("vmHealth", status::health(health, now));
         }
         if instance.power != Power::Deallocated {

@@ -1,15 +1,15 @@
 //! Flex members as plain VMs, with their NICs, addresses and disks beside the set.
 //!
-//! None of these is stored: each is named after its VM, whose name leads back to the fleet.
+//! None of these is stored: each has a name that leads back to its instance.
 
 use serde_json::Value;
 
 use super::machine::Machine;
 use super::merge::EXTENSIONS;
 use super::{actions, instances, interfaces};
-use crate::arm::{Call, resources};
-use crate::error::{Error, Result, require};
-use crate::fleet::Action;
+use crate::arm::Call;
+use crate::error::Result;
+use crate::fleet::{Action, Fleet, Instance};
 use crate::id::Id;
 use crate::json::Json;
 use crate::kinds::machine::SET;
@@ -23,15 +23,27 @@ pub(super) fn attached<'a>(world: &'a World, set: &Id) -> impl Iterator<Item = &
     world.store.users(set).filter(|user| user.id.has_type(MACHINE))
 }
 
-/// The member after which a resource is named: `{set}_{8 digits}`, then perhaps `-{part}`.
-fn owner<'a>(world: &'a World, id: &Id) -> Option<Machine<'a>> {
+/// The member after which a resource is named. `view` gives the state of a fleet in which to look.
+fn owner<'a>(world: &'a World, id: &Id, view: impl Fn(&'a Fleet) -> &'a Fleet) -> Option<Machine<'a>> {
     let name = id.name();
+    let member = |fleet: &'a Fleet, find: &dyn Fn(&'a Fleet) -> Option<&'a Instance>| {
+        let fleet = view(Some(fleet).filter(|fleet| fleet.settings.flexible)?);
+        Some(Machine { world, fleet, instance: find(fleet)? })
+    };
+    // The names of NICs, and of VMs that a standby pool made, do not say which of the group's sets has them.
+    let sets = format!("{}/providers/{SCALE_SET}/", id.group()?).to_lowercase();
+    let neighbours = || world.fleets.starting_with(sets.clone()).map(|(_, fleet)| fleet);
+    let are_digits = |text: &str| text.len() == 8 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if id.has_type(INTERFACE) {
+        name.rsplit_once('-').filter(|(_, digits)| are_digits(digits))?;
+        return neighbours().find_map(|fleet| member(fleet, &|fleet| fleet.find_by_interface(name)));
+    }
+    // Any other name is `{set or pool}_{8 digits}`, and perhaps more.
     name.match_indices('_').find_map(|(split, _)| {
-        let fleet = world
-            .fleets
-            .get(&id.sibling(SCALE_SET, name.get(..split)?).key())
-            .filter(|fleet| fleet.settings.flexible)?;
-        Machine::find(world, fleet, name.get(..split + 9)?)
+        let (maker, machine) = (name.get(..split)?, name.get(..split + 9)?);
+        machine.get(split + 1..).filter(|digits| are_digits(digits))?;
+        let namesake = world.fleets.get(&id.sibling(SCALE_SET, maker).key());
+        namesake.into_iter().chain(neighbours()).find_map(|fleet| member(fleet, &|fleet| fleet.find(machine)))
     })
 }
 
@@ -48,14 +60,17 @@ pub(crate) fn has_part(world: &World, id: &Id) -> bool {
     match id.type_name().to_lowercase().as_str() {
         "microsoft.compute/virtualmachinescalesets/extensions" => extension(),
         "microsoft.compute/virtualmachinescalesets/virtualmachines" => instance(),
-        _ => owner(world, id).is_some_and(|machine| machine.id() == *id),
+        _ => owner(world, id, |fleet| fleet).is_some_and(|machine| machine.id() == *id),
     }
 }
 
 /// Answers if the path is that of a member or one of its parts.
 pub(super) fn route(world: &mut World, call: &Call, rest: &[&str]) -> Option<Result<Response>> {
     let id = call.id.top_level();
-    let machine = owner(world, &id).filter(|_| world.store.get(&id).is_none())?;
+    if world.store.get(&id).is_some() {
+        return None;
+    }
+    let machine = owner(world, &id, |fleet| super::seen(world, call, fleet))?;
     if machine.id() != id {
         let part = (call.method == "GET" && rest.is_empty()).then(|| part(&machine, call, &id))?;
         return part.map(|part| Ok(Response::ok(&part)));
@@ -104,58 +119,10 @@ fn part(machine: &Machine, call: &Call, id: &Id) -> Option<Value> {
     parts.into_iter().find(|part| part.is("id", id.as_str()))
 }
 
-fn render(machine: &Machine, call: &Call) -> Value {
+pub(super) fn render(machine: &Machine, call: &Call) -> Value {
     let mut document = machine.document(call);
     document.set("id", &machine.id());
     document.set("type", MACHINE);
     document.set(SET, &machine.fleet.id);
     document
-}
-
-enum Listed<'a> {
-    Member(Machine<'a>),
-    Plain(&'a Resource),
-}
-
-/// The VMs of a group or subscription, or with a filter those of one set.
-pub(super) fn list(world: &mut World, call: &Call) -> Result<Response> {
-    let scope = call.id.parent();
-    let set = call.request.parameter("$filter").map(|filter| filtered_set(&filter)).transpose()?;
-    require(set.is_some() || !call.expands("instanceView"), || {
-        Error::invalid(
-            "$expand",
-            "The $expand option can be used only together with a $filter on virtualMachineScaleSet/id.",
-        )
-    })?;
-    let (fleets, plain): (Vec<_>, Vec<_>) = match &set {
-        Some(set) if !crate::id::is_within(&set.key(), &scope.key()) => Default::default(),
-        Some(set) => (Vec::from_iter(world.fleets.get(&set.key())), attached(world, set).collect()),
-        None => (
-            world.fleets.starting_with(scope.key() + "/").map(|(_, fleet)| fleet).collect(),
-            world.store.of_type(MACHINE, &scope).collect(),
-        ),
-    };
-    let members = fleets.into_iter().filter(|fleet| fleet.settings.flexible).flat_map(|fleet| {
-        let key = fleet.id.key();
-        Machine::all(world, fleet)
-            .map(move |machine| (format!("{key}\t{:010}", machine.instance.id), Listed::Member(machine)))
-    });
-    let plain = plain.into_iter().map(|machine| (format!("~{}", machine.id.key()), Listed::Plain(machine)));
-    let response = call.page(world, members.chain(plain), |listed| match listed {
-        Listed::Member(machine) => render(&machine, call),
-        Listed::Plain(machine) => resources::render(world, call, machine),
-    });
-    if let Some(set) = set {
-        super::nudge(world, call, &set);
-    }
-    Ok(response)
-}
-
-/// Reads `'virtualMachineScaleSet/id' eq '{id}'`, with or without the quotes.
-fn filtered_set(filter: &str) -> Result<Id> {
-    let unquoted = filter.replace('\'', "");
-    match unquoted.split_whitespace().collect::<Vec<_>>().as_slice() {
-        [member, "eq", id] if member.eq_ignore_ascii_case("virtualMachineScaleSet/id") => Ok(Id::new(id)),
-        _ => Err(Error::invalid("$filter", "The only filter allowed is 'virtualMachineScaleSet/id' eq '{id}'.")),
-    }
 }

@@ -11,6 +11,7 @@ mod instances;
 mod interfaces;
 mod kind;
 mod machine;
+mod machine_list;
 mod members;
 mod merge;
 pub(crate) mod profile;
@@ -47,7 +48,7 @@ pub(crate) fn route(world: &mut World, call: &Call) -> Option<Result<Response>> 
         ["microsoft.compute", "locations", place, "virtualmachinescalesets"] if call.method == "GET" => {
             Some(Ok(views::in_location(world, call, place)))
         }
-        ["microsoft.compute", "virtualmachines"] if call.method == "GET" => Some(members::list(world, call)),
+        ["microsoft.compute", "virtualmachines"] if call.method == "GET" => Some(machine_list::list(world, call)),
         [_, _, _, rest @ ..] if in_group => members::route(world, call, rest),
         _ => None,
     }
@@ -100,6 +101,11 @@ fn nudge(world: &mut World, call: &Call, set: &Id) {
 fn model<'a>(world: &'a World, set: &Id) -> Result<&'a Resource> {
     resources::existing(world, set)
         .map_err(|error| if kind::is_just_deleted(world, set) { Error::no_entity() } else { error })
+}
+
+/// The fleet as this call sees it: a read may lag, and anything else acts on the truth.
+fn seen<'a>(world: &'a World, call: &Call, fleet: &'a Fleet) -> &'a Fleet {
+    if call.method == "GET" { world.past.seen(fleet, world.now) } else { fleet }
 }
 
 fn fleet<'a>(world: &'a World, set: &Id) -> Result<&'a Fleet> {

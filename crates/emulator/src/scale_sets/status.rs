@@ -33,5 +33,5 @@ pub(crate) fn power(state: &str) -> Value {
 pub(crate) fn health(health: Health, time: Time) -> Value {
     let name = format!("{health:?}").to_lowercase();
     let level = if matches!(health, Health::Healthy | Health::Initializing) { "Info" } else { "Error" };
-    json!({"status": {"code": format!("HealthState/{name}"), "level": level, "displayStatus": format!("The VM is reported as {name}"), "time": time.to_string()}})
+    json!({"status": {"code": format!("HealthState/{name}"), "level": level, "displayStatus": format!("The VM is reporting itself as {name}"), "time": time.to_string()}})
 }

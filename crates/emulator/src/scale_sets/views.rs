@@ -11,14 +11,16 @@ use crate::fleet::{Cause, Fleet, Upgrade, UpgradeState};
 use crate::json::{Json, fill};
 use crate::kinds::SCALE_SET;
 use crate::message::Response;
+use crate::scenario::FlexUpgradeStatus;
 use crate::store::{Provisioning, Resource};
 use crate::world::World;
 
 pub(super) fn route(world: &World, call: &Call, rest: &[&str]) -> Result<Response> {
     let (set, fleet) = (super::model(world, &call.id.top_level())?, super::fleet(world, &call.id)?);
+    let seen = super::seen(world, call, fleet);
     let document = match rest {
-        ["instanceview"] => instance_view(world, set, fleet)?,
-        ["rollingupgrades", "latest"] => latest(fleet, fleet.upgrade.as_ref().ok_or_else(Error::no_entity)?),
+        ["instanceview"] => instance_view(world, set, seen)?,
+        ["rollingupgrades", "latest"] => latest(seen, latest_upgrade(world, seen)?),
         ["osupgradehistory"] => {
             json!({"value": fleet.os_history.iter().map(|upgrade| history(fleet, upgrade)).collect::<Vec<_>>()})
         }
@@ -69,6 +71,16 @@ fn summary(states: impl Iterator<Item = Provisioning>) -> Vec<Value> {
         .into_iter()
         .map(|(state, count)| json!({"code": format!("ProvisioningState/{state}"), "count": count}))
         .collect()
+}
+
+fn latest_upgrade<'a>(world: &World, fleet: &'a Fleet) -> Result<&'a Upgrade> {
+    let refused = match world.scenario.unknowns.flex_upgrade_status {
+        FlexUpgradeStatus::Answered => false,
+        FlexUpgradeStatus::RefusedUntilOneRan => fleet.upgrade.is_none(),
+        FlexUpgradeStatus::Refused => true,
+    };
+    require(!(fleet.settings.flexible && refused), || Error::not_on_flex("rollingUpgrades.GET", &fleet.id))?;
+    fleet.upgrade.as_ref().ok_or_else(Error::no_entity)
 }
 
 fn latest(fleet: &Fleet, upgrade: &Upgrade) -> Value {

@@ -6,8 +6,9 @@ use super::merge::{self, PROFILE};
 use super::{changes, defaults, fleet, identity, rules, schema};
 use crate::arm::write::{canonical, check_writable, normalise};
 use crate::arm::{Call, catalog, references, resources};
+use crate::clock::Time;
 use crate::error::{Error, Result, require};
-use crate::fleet::{Fleet, Mode, Power};
+use crate::fleet::{Fleet, Mode, Power, Settings};
 use crate::id::Id;
 use crate::json::Json;
 use crate::kinds::{self, SCALE_SET};
@@ -71,15 +72,13 @@ pub(super) fn commit(world: &mut World, call: &Call, model: Value, is_put: bool)
     let is_new = resource.provisioning == Provisioning::Creating;
     let spare_cores = check_quota(world, &id, &resource.body)?;
     if is_new {
-        let fleet = Fleet::new(id.clone(), world.new_guid(), world.now);
+        let fleet = Fleet::new(id.clone(), world.new_guid(), Settings::of(&resource.body), world.now);
         world.fleets.insert(id.key(), fleet);
     }
     let fleet = world.fleets.get_mut(&id.key()).ok_or_else(|| Error::not_found(&id))?;
     resource.body.set("properties.uniqueId", fleet.unique_id.as_str());
     resource.body.set("properties.timeCreated", fleet.created.to_string());
-    if let Some(profile) = resource.body.at_mut(PROFILE) {
-        profile.set("timeCreated", fleet.stamp_write(world.now).to_string());
-    }
+    stamp(&mut resource, world.store.get(&id), fleet, world.now);
     let model = resource.body.clone();
     let failure = call.doom.clone().or_else(|| rules::late_failure(world, model.at(PROFILE)));
     // Recorded: a Flex set without a profile is created at once.
@@ -110,6 +109,28 @@ pub(super) fn commit(world: &mut World, call: &Call, model: Value, is_put: bool)
     Ok(Accepted { operation, charge: charge.unwrap_or(0), retry_after })
 }
 
+/// Moves the ETag and the profile's time, as recorded. An unchanged write moves neither. On Uniform the time moves
+/// only with the profile; on Flex it moves with anything but the capacity.
+fn stamp(resource: &mut Resource, prior: Option<&Resource>, fleet: &mut Fleet, now: Time) {
+    const TIME: &str = "properties.virtualMachineProfile.timeCreated";
+    let before = prior.map_or(&Value::Null, |prior| &prior.body);
+    resource.body.unset(TIME);
+    if resource.body.has(PROFILE) {
+        resource.body.copy(TIME, before, TIME);
+    }
+    resource.version = prior.map_or(1, |prior| prior.version + u64::from(resource.body != *before));
+    let is_new_profile = if fleet.settings.flexible {
+        let mut unscaled = resource.body.clone();
+        unscaled.copy("sku.capacity", before, "sku.capacity");
+        unscaled != *before
+    } else {
+        resource.body.at(PROFILE) != before.at(PROFILE)
+    };
+    if is_new_profile && resource.body.has(PROFILE) {
+        resource.body.set(TIME, fleet.stamp_profile(now).to_string());
+    }
+}
+
 fn admit(world: &World, id: &Id, mut model: Value, is_put: bool) -> Result<Resource> {
     let prior = world.store.get(id);
     let fleet = world.fleets.get(&id.key());
@@ -123,9 +144,11 @@ fn admit(world: &World, id: &Id, mut model: Value, is_put: bool) -> Result<Resou
     }
     let uses = references::check(world, id, &model, |_| None)?;
     rules::check(world, &model, prior.is_none())?;
-    let (version, provisioning) =
-        prior.map_or((1, Provisioning::Creating), |prior| (prior.version + 1, Provisioning::Updating));
-    Ok(Resource { uses, version, provisioning, ..Resource::new(id.clone(), model) })
+    if let Some(fleet) = fleet.filter(|_| world.scenario.unknowns.os_upgrade_needs_one_image) {
+        changes::check_one_image(fleet, &model)?;
+    }
+    let provisioning = if prior.is_some() { Provisioning::Updating } else { Provisioning::Creating };
+    Ok(Resource { uses, provisioning, ..Resource::new(id.clone(), model) })
 }
 
 /// Azure refuses a second write during a rolling upgrade; it does not queue it (azurerm#7002).

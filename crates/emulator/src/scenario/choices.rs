@@ -74,7 +74,21 @@ pub struct Unknowns {
     pub user_data_marks_stale: bool,
     /// Going back to an instance's own model turns `latestModelApplied` true again.
     pub revert_marks_current: bool,
+    /// A Flex set's own list of members has `latestModelApplied` and `modelDefinitionApplied`.
     pub flex_reports_latest_model: bool,
+    /// A list of plain VMs shows as much of each one's instance view and extensions as its own GET.
+    pub full_views_in_vm_lists: bool,
+    /// Seconds for which reads of instances and of the latest rolling upgrade miss a change.
+    pub read_lag: u32,
+    /// Seconds after a reimage or a disruptive upgrade for which a view still shows the health from before.
+    pub stale_health: u32,
+    /// An upgrade sets a Flex member's `VirtualMachineProfileTimeCreated` tag to the time of the new profile.
+    pub upgrade_renews_profile_tag: bool,
+    /// A reimage gives a Flex member the custom data and password of its model.
+    pub flex_reimage_brings_custom_data: bool,
+    pub flex_upgrade_status: FlexUpgradeStatus,
+    /// Automatic OS upgrade can be switched on only while every instance has the model's image.
+    pub os_upgrade_needs_one_image: bool,
     pub flex_mode_can_change: bool,
     /// A secret is lost when the object that holds it is sent without it.
     pub wipe_omitted_secrets: bool,
@@ -86,10 +100,22 @@ pub struct Unknowns {
     pub nics_linger: u32,
     /// A write ends the set's earlier write as `OperationPreempted`.
     pub later_write_preempts: bool,
-    /// Actions on instances move the set's ETag.
+    /// Every action on instances moves the set's ETag, not only an upgrade on Uniform.
     pub actions_move_etag: bool,
     /// Items in one page of a list.
     pub page_size: NonZeroUsize,
+}
+
+/// How a Flex set answers a read of `rollingUpgrades/latest`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FlexUpgradeStatus {
+    /// As a Uniform set does: 404 if no rolling upgrade ever ran.
+    Answered,
+    /// With "not allowed" in place of that 404.
+    RefusedUntilOneRan,
+    /// Always with "not allowed".
+    Refused,
 }
 
 impl Default for Unknowns {
@@ -108,7 +134,14 @@ impl Default for Unknowns {
             custom_data_marks_stale: true,
             user_data_marks_stale: true,
             revert_marks_current: true,
-            flex_reports_latest_model: true,
+            flex_reports_latest_model: false,
+            full_views_in_vm_lists: false,
+            read_lag: 5,
+            stale_health: 20,
+            upgrade_renews_profile_tag: false,
+            flex_reimage_brings_custom_data: false,
+            flex_upgrade_status: FlexUpgradeStatus::RefusedUntilOneRan,
+            os_upgrade_needs_one_image: true,
             flex_mode_can_change: true,
             wipe_omitted_secrets: false,
             put_removes_omitted: false,

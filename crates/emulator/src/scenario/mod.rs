@@ -5,10 +5,11 @@ mod fault;
 mod trouble;
 
 use std::path::Path;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use choices::{Timing, Unknowns};
+pub use choices::{FlexUpgradeStatus, Timing, Unknowns};
 pub(crate) use fault::Effect;
 pub use fault::Fault;
 pub use trouble::{
@@ -106,6 +107,14 @@ impl Scenario {
             self.policy.iter().map(|policy| policy.extensions.len().max(1)).sum(),
         ];
         counts.iter().sum()
+    }
+
+    pub(crate) fn read_lag(&self) -> Duration {
+        self.timing.of(|_| self.unknowns.read_lag)
+    }
+
+    pub(crate) fn stale_health(&self) -> Duration {
+        self.timing.of(|_| self.unknowns.stale_health)
     }
 
     pub(crate) fn latest_image(&self) -> &str {

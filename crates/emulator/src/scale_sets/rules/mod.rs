@@ -30,6 +30,12 @@ pub(super) fn check(world: &World, model: &Value, is_new: bool) -> Result {
     let flexible = properties.is("orchestrationMode", "Flexible");
     check_placement(world, model, flexible)?;
     if flexible && profile.is_null() {
+        // Reported of Automatic, in azure-cli#30813.
+        if let Some(mode) = properties.text("upgradePolicy.mode").filter(|mode| !mode.eq_ignore_ascii_case("Manual")) {
+            return Err(Error::bad_request(format!(
+                "The upgrade mode {mode} needs a Virtual Machine Scale Set with a virtual machine profile."
+            )));
+        }
         return require(model.integer("sku.capacity").unwrap_or(0) == 0, || Error::missing("virtualMachineProfile"));
     }
     required(model, "sku.name")?;
@@ -160,10 +166,6 @@ fn check_flexible(model: &Value) -> Result {
         ("vhdContainers", !profile.has("storageProfile.osDisk.managedDisk")),
         ("identity.type", identity::is_system_assigned(model)),
         ("diskIOPSReadWrite", profile.items("storageProfile.dataDisks").iter().any(tuned)),
-        (
-            "enableAutomaticOSUpgrade",
-            properties.is_true("upgradePolicy.automaticOSUpgradePolicy.enableAutomaticOSUpgrade"),
-        ),
     ];
     refused.into_iter().try_for_each(|(parameter, used)| require(!used, || not_on_flexible(parameter)))
 }
