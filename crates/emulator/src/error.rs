@@ -56,7 +56,7 @@ impl Error {
     }
 
     pub fn resized_down() -> Self {
-        Self::invalid("diskSizeGB", "Disks or snapshot cannot be resized down.")
+        Self::new(400, "InvalidParameter", "Disks or snapshot cannot be resized down.")
     }
 
     pub fn ephemeral_stays_allocated() -> Self {

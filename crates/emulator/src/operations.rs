@@ -32,6 +32,9 @@ pub(crate) struct Operation {
     ended: Option<Time>,
     /// Set beforehand if it is bound to fail.
     error: Option<Error>,
+    /// Whether its polls go without `Retry-After`.
+    #[serde(default)]
+    pub unpaced: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -66,6 +69,7 @@ impl World {
             due: None,
             ended: None,
             error: None,
+            unpaced: purpose == Purpose::Action,
         };
         self.operations.insert(name.clone(), operation);
         name
@@ -184,9 +188,14 @@ pub(crate) fn poll(world: &mut World, call: &Call) -> Result<Response> {
             None => Response::empty(if operation.ended.is_some() { 200 } else { 202 }),
         }
     } else {
-        let mut document = json!({"name": name, "status": status, "startTime": operation.started.to_string()});
-        if let Some(ended) = operation.ended {
-            document.set("endTime", ended.to_string());
+        let mut document = json!({"status": status});
+        // Recorded: Network gives no name or times.
+        if !operation.resource.type_name().starts_with("Microsoft.Network/") {
+            document.set("name", name);
+            document.set("startTime", operation.started.to_string());
+            if let Some(ended) = operation.ended {
+                document.set("endTime", ended.to_string());
+            }
         }
         if let Some(error) = error {
             document.set("error", error.document());
@@ -200,12 +209,8 @@ pub(crate) fn poll(world: &mut World, call: &Call) -> Result<Response> {
         response = response.with_header("location", format!("{}{}", call.origin, call.request.target));
     }
     if call.own_clock {
-        // Recorded: nothing for an action, and from 10 to 97 otherwise.
-        return Ok(if operation.purpose == Purpose::Action {
-            response
-        } else {
-            response.with_header("retry-after", 10)
-        });
+        // Recorded: nothing if the first answer had none, and from 10 to 97 otherwise.
+        return Ok(if operation.unpaced { response } else { response.with_header("retry-after", 10) });
     }
     // With 0, azurerm spins and the Azure CLI sleeps 30 s.
     response.delivery = Delivery::After(POLL_DELAY);

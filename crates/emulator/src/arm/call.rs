@@ -42,6 +42,11 @@ impl Call<'_> {
         Some(rest.split('\'').next()?.to_owned())
     }
 
+    /// Recorded: a VM that is read with its instance view has its ETag only in the body.
+    pub fn has_etag_header(&self) -> bool {
+        !self.expands("instanceView")
+    }
+
     pub fn forces_deletion(&self) -> bool {
         self.request.parameter("forceDeletion").is_some_and(|force| force.eq_ignore_ascii_case("true"))
     }

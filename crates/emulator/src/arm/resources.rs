@@ -83,7 +83,7 @@ pub(crate) fn reply(call: &Call, status: u16, resource: &Resource, document: &Va
     if call.method == "GET" && !call.own_clock && resource.provisioning == Provisioning::Deleting {
         response.delivery = Delivery::After(POLL_DELAY);
     }
-    match etag(resource) {
+    match etag(resource).filter(|_| call.has_etag_header()) {
         Some(etag) => response.with_header("etag", etag),
         None => response,
     }

@@ -241,7 +241,13 @@ fn name_disks(machine: &Id, body: &mut Value, seed: &str) -> Result {
 }
 
 fn instance_view(world: &World, machine: &Resource) -> Value {
+    let properties = machine.body.at("properties");
+    let disks =
+        std::iter::once(properties.at("storageProfile.osDisk")).chain(properties.items("storageProfile.dataDisks"));
+    let disks = disks.map(|disk| status::disk(disk.text("name").unwrap_or_default(), world.now));
     let mut view = json!({
+        "disks": disks.collect::<Vec<_>>(),
+        "hyperVGeneration": profile::generation(properties),
         "computerName": machine.body.at("properties.osProfile.computerName"),
         "statuses": [status::provisioning(machine.provisioning, None, world.now), status::power(power(machine))],
     });
@@ -249,6 +255,11 @@ fn instance_view(world: &World, machine: &Resource) -> Value {
     if world.store.children(&machine.id, "extensions").any(|extension| is_health_extension(&extension.body)) {
         let health = if power(machine) == Power::Running.name() { Health::Healthy } else { Health::Unknown };
         view.set("vmHealth", status::health(health, world.now));
+    }
+    if !is_deallocated(machine) {
+        let extensions = world.store.children(&machine.id, "extensions");
+        let extensions = extensions.map(|extension| (extension.id.name(), &extension.body, extension.provisioning));
+        status::add_guest(&mut view, extensions, world.now, world.now);
     }
     view
 }

@@ -3,10 +3,11 @@
 use serde_json::Value;
 
 use super::fleet;
-use super::write::{check_idle, operate};
+use super::write::{Accepted, check_idle, operate};
 use crate::arm::Call;
 use crate::error::{Error, Result, require};
 use crate::fleet::{Action, Cause, Context, Fleet, Instance, Task};
+use crate::id::Id;
 use crate::json::Json;
 use crate::message::Response;
 use crate::operations::Purpose;
@@ -81,13 +82,7 @@ pub(super) fn not_an_instance(id: &str, target: &str) -> Error {
 }
 
 /// Starts one action on some instances. Deleting them lowers the capacity.
-pub(super) fn act(
-    world: &mut World,
-    call: &Call,
-    set: &crate::id::Id,
-    chosen: &[u32],
-    action: Action,
-) -> Result<Response> {
+pub(super) fn act(world: &mut World, call: &Call, set: &Id, chosen: &[u32], action: Action) -> Result<Response> {
     const MAX_QUEUED: usize = 32;
     let fleet = fleet(world, set)?;
     let instances = || chosen.iter().filter_map(|serial| fleet.instances.get(serial));
@@ -130,7 +125,7 @@ pub(super) fn act(
     let operation = operate(world, call, set, Purpose::Action, |fleet, context, operation| {
         fleet.act(context, operation, chosen, task)
     });
-    Ok(announce(world, call, &operation, chosen.len()))
+    Ok(announce(world, call, set, operation, chosen.len()))
 }
 
 fn request_upgrade(world: &mut World, call: &Call, cause: Cause) -> Result<Response> {
@@ -153,10 +148,11 @@ fn request_upgrade(world: &mut World, call: &Call, cause: Cause) -> Result<Respo
 fn start(world: &mut World, call: &Call, work: impl FnOnce(&mut Fleet, &mut Context, &str)) -> Result<Response> {
     let set = fleet(world, &call.id)?.id.clone();
     let operation = operate(world, call, &set, Purpose::Action, work);
-    Ok(announce(world, call, &operation, 0))
+    Ok(announce(world, call, &set, operation, 0))
 }
 
 /// Recorded: actions carry no `Retry-After`.
-fn announce(world: &World, call: &Call, operation: &str, charge: usize) -> Response {
-    world.announce(call, operation, Response::empty(202).with_header("x-ms-request-charge", charge), None)
+fn announce(world: &World, call: &Call, set: &Id, operation: String, charge: usize) -> Response {
+    let charge = fleet(world, set).is_ok_and(|fleet| !fleet.settings.flexible).then_some(charge);
+    Accepted { operation: Some(operation), charge, retry_after: None }.announce(world, call, Response::empty(202))
 }

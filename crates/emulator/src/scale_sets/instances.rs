@@ -39,7 +39,7 @@ pub(super) fn route(world: &mut World, call: &Call, rest: &[&str]) -> Result<Res
     };
     let (set, serial) = (fleet.id.clone(), machine.instance.id);
     match (call.method, rest) {
-        ("GET", []) => Ok(charged(Response::ok(&render(&machine, call)), 1)),
+        ("GET", []) => Ok(charged(machine.reply(call, &render(&machine, call)), 1)),
         ("GET", ["instanceview"]) if fleet.settings.flexible => {
             Err(Error::uniform_only("virtualMachines.instanceView.GET", &set))
         }
@@ -135,6 +135,11 @@ fn uniform_entry(machine: &Machine, call: &Call) -> Value {
     document.set("type", TYPE);
     document.set("sku", json!({"name": machine.size(), "tier": "Standard"}));
     document.set("properties.networkProfileConfiguration.networkInterfaceConfigurations", machine.model().interfaces());
+    // Recorded: a list leaves this out.
+    if let Some(set) = machine.world.store.get(&machine.fleet.id).filter(|_| !call.id.is_collection()) {
+        let resilient = set.body.is_true("properties.resiliencyPolicy.resilientVMDeletionPolicy.enabled");
+        document.set("properties.resilientVMDeletionStatus", if resilient { "Enabled" } else { "Disabled" });
+    }
     document
 }
 

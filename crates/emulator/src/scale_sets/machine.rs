@@ -8,7 +8,7 @@ use crate::fleet::{Fleet, Instance, Power, Revision};
 use crate::id::{Id, guid};
 use crate::json::Json;
 use crate::kinds::{DISK, INTERFACE, MACHINE};
-use crate::store::Provisioning;
+use crate::message::Response;
 use crate::world::World;
 
 /// What a VM shows of its set's profile unchanged.
@@ -151,6 +151,16 @@ impl<'a> Machine<'a> {
         reference
     }
 
+    /// The answer to a read of this one VM.
+    pub fn reply(&self, call: &Call, document: &Value) -> Response {
+        let response = Response::ok(document);
+        if document.has("etag") && call.has_etag_header() {
+            response.with_header("etag", self.etag())
+        } else {
+            response
+        }
+    }
+
     fn vm_id(&self) -> String {
         guid(format_args!("{}{}", self.fleet.unique_id, self.instance.id))
     }
@@ -186,6 +196,9 @@ impl<'a> Machine<'a> {
                 None => disk.set("managedDisk.id", &self.fleet.id.sibling(DISK, &name)),
             }
             disk.set("name", name);
+            if disk.has("diffDiskSettings") {
+                disk.set_default("deleteOption", "Delete");
+            }
         };
         storage.at_mut("osDisk").map(describe);
         let mut disks = storage.items("dataDisks").to_vec();
@@ -218,16 +231,13 @@ impl<'a> Machine<'a> {
 
     pub fn instance_view(&self) -> Value {
         let (instance, model, now) = (self.instance, self.model(), self.world.now);
-        let succeeded = || status::provisioning(Provisioning::Succeeded, None, instance.changed);
         let disks = std::iter::once(model.profile.at("storageProfile.osDisk"))
             .chain(model.profile.items("storageProfile.dataDisks"));
-        let gen2 =
-            profile::image_mentions(&model.profile, "sku", "gen2") || model.profile.has("securityProfile.securityType");
         let mut view = json!({
             "platformFaultDomain": instance.fault_domain,
             "computerName": self.computer_name(),
-            "hyperVGeneration": if gen2 { "V2" } else { "V1" },
-            "disks": disks.map(|disk| json!({"name": self.disk_name(disk), "statuses": [succeeded()]})).collect::<Vec<_>>(),
+            "hyperVGeneration": profile::generation(&model.profile),
+            "disks": disks.map(|disk| status::disk(&self.disk_name(disk), instance.changed)).collect::<Vec<_>>(),
             "statuses": [status::provisioning(instance.provisioning(), instance.failure.as_deref(), instance.changed), status::power(instance.power_state())],
         });
         if instance.standby {
@@ -241,33 +251,12 @@ impl<'a> Machine<'a> {
             view.set("vmHealth", status::health(health, now));
         }
         if instance.power != Power::Deallocated {
-            self.add_guest(&mut view);
+            let extensions = model.extensions().iter().map(|extension| {
+                let state = self.fleet.extension_state(&self.world.scenario, extension);
+                (extension.text("name").unwrap_or_default(), extension, state)
+            });
+            status::add_guest(&mut view, extensions, instance.changed, now);
         }
         view
-    }
-
-    /// What the guest agent reports.
-    fn add_guest(&self, view: &mut Value) {
-        let ready = json!({"code": "ProvisioningState/succeeded", "level": "Info", "displayStatus": "Ready"});
-        let (mut handlers, mut extensions) = (Vec::new(), Vec::new());
-        for extension in self.model().extensions() {
-            let properties = extension.at("properties");
-            let kind = [properties.text("publisher"), properties.text("type")].map(Option::unwrap_or_default).join(".");
-            let status = status::provisioning(
-                self.fleet.extension_state(&self.world.scenario, extension),
-                None,
-                self.instance.changed,
-            );
-            handlers
-                .push(json!({"type": kind, "typeHandlerVersion": properties["typeHandlerVersion"], "status": ready}));
-            extensions.push(json!({"name": extension["name"], "type": kind, "typeHandlerVersion": properties["typeHandlerVersion"], "statuses": [status]}));
-        }
-        let mut agent = ready;
-        agent.set("message", "Guest Agent is running");
-        agent.set("time", self.world.now.to_string());
-        view.set("vmAgent", json!({"statuses": [agent], "extensionHandlers": handlers}));
-        if !extensions.is_empty() {
-            view.set("extensions", extensions);
-        }
     }
 }

@@ -77,7 +77,7 @@ pub(super) fn route(world: &mut World, call: &Call, rest: &[&str]) -> Option<Res
     }
     let (set, serial) = (machine.fleet.id.clone(), machine.instance.id);
     let response = match (call.method, rest, rest.first().and_then(|name| Action::of_route(name))) {
-        ("GET", [], _) => Ok(Response::ok(&render(&machine, call))),
+        ("GET", [], _) => Ok(machine.reply(call, &render(&machine, call))),
         ("GET", ["instanceview"], _) => Ok(Response::ok(&machine.instance_view())),
         ("PUT" | "PATCH", [], _) if leaves_or_resizes(&machine, call) => Err(call.not_modelled()),
         ("PUT" | "PATCH", [], _) => instances::update(world, call, &set, serial, |machine| render(machine, call)),

@@ -72,11 +72,11 @@ fn os_defaults(windows: bool, standalone: bool) -> Value {
     let mut defaults = json!({"secrets": [], "allowExtensionOperations": true, "requireGuestProvisionSignal": true});
     let patching = |mode: &str| json!({"patchMode": mode, "assessmentMode": "ImageDefault"});
     if windows {
-        let configuration = json!({
-            "provisionVMAgent": true, "enableAutomaticUpdates": true, "enableVMAgentPlatformUpdates": false,
-            "patchSettings": patching("AutomaticByOS"),
-        });
-        defaults.set("windowsConfiguration", configuration);
+        defaults.set("windowsConfiguration", json!({"provisionVMAgent": true, "enableAutomaticUpdates": true}));
+        if standalone {
+            defaults.set("windowsConfiguration.enableVMAgentPlatformUpdates", false);
+            defaults.set("windowsConfiguration.patchSettings", patching("AutomaticByOS"));
+        }
     } else {
         defaults.set("linuxConfiguration", json!({"provisionVMAgent": true, "disablePasswordAuthentication": false}));
         if standalone {
@@ -84,6 +84,11 @@ fn os_defaults(windows: bool, standalone: bool) -> Value {
         }
     }
     defaults
+}
+
+/// The `hyperVGeneration` of a VM with this profile.
+pub(crate) fn generation(profile: &Value) -> &'static str {
+    if image_mentions(profile, "sku", "gen2") || profile.has("securityProfile.securityType") { "V2" } else { "V1" }
 }
 
 pub(super) fn image_mentions(profile: &Value, member: &str, word: &str) -> bool {

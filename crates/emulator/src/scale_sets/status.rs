@@ -35,3 +35,32 @@ pub(crate) fn health(health: Health, time: Time) -> Value {
     let level = if matches!(health, Health::Healthy | Health::Initializing) { "Info" } else { "Error" };
     json!({"status": {"code": format!("HealthState/{name}"), "level": level, "displayStatus": format!("The VM is reporting itself as {name}"), "time": time.to_string()}})
 }
+
+pub(crate) fn disk(name: &str, time: Time) -> Value {
+    json!({"name": name, "statuses": [provisioning(Provisioning::Succeeded, None, time)]})
+}
+
+/// Adds what the guest agent reports to an instance view. Each extension comes with its name and state.
+pub(crate) fn add_guest<'a>(
+    view: &mut Value,
+    extensions: impl Iterator<Item = (&'a str, &'a Value, Provisioning)>,
+    changed: Time,
+    now: Time,
+) {
+    let ready = json!({"code": "ProvisioningState/succeeded", "level": "Info", "displayStatus": "Ready"});
+    let (mut handlers, mut reports) = (Vec::new(), Vec::new());
+    for (name, extension, state) in extensions {
+        let properties = extension.at("properties");
+        let kind = [properties.text("publisher"), properties.text("type")].map(Option::unwrap_or_default).join(".");
+        let (version, status) = (&properties["typeHandlerVersion"], provisioning(state, None, changed));
+        handlers.push(json!({"type": kind, "typeHandlerVersion": version, "status": ready}));
+        reports.push(json!({"name": name, "type": kind, "typeHandlerVersion": version, "statuses": [status]}));
+    }
+    let mut agent = ready;
+    agent.set("message", "Guest Agent is running");
+    agent.set("time", now.to_string());
+    view.set("vmAgent", json!({"statuses": [agent], "extensionHandlers": handlers}));
+    if !reports.is_empty() {
+        view.set("extensions", reports);
+    }
+}

@@ -20,7 +20,7 @@ pub(super) fn route(world: &World, call: &Call, rest: &[&str]) -> Result<Respons
     let seen = super::seen(world, call, fleet);
     let document = match rest {
         ["instanceview"] => instance_view(world, set, seen)?,
-        ["rollingupgrades", "latest"] => latest(seen, latest_upgrade(world, seen)?),
+        ["rollingupgrades", "latest"] => latest(fleet, latest_upgrade(world, fleet, seen)?),
         ["osupgradehistory"] => {
             json!({"value": fleet.os_history.iter().map(|upgrade| history(fleet, upgrade)).collect::<Vec<_>>()})
         }
@@ -73,14 +73,16 @@ fn summary(states: impl Iterator<Item = Provisioning>) -> Vec<Value> {
         .collect()
 }
 
-fn latest_upgrade<'a>(world: &World, fleet: &'a Fleet) -> Result<&'a Upgrade> {
+/// Recorded: a rollout's end shows within a second. Its start and its progress may lag.
+fn latest_upgrade<'a>(world: &World, fleet: &'a Fleet, seen: &'a Fleet) -> Result<&'a Upgrade> {
     let refused = match world.scenario.unknowns.flex_upgrade_status {
         FlexUpgradeStatus::Answered => false,
-        FlexUpgradeStatus::RefusedUntilOneRan => fleet.upgrade.is_none(),
+        FlexUpgradeStatus::RefusedUntilOneRan => seen.upgrade.is_none(),
         FlexUpgradeStatus::Refused => true,
     };
     require(!(fleet.settings.flexible && refused), || Error::not_on_flex("rollingUpgrades.GET", &fleet.id))?;
-    fleet.upgrade.as_ref().ok_or_else(Error::no_entity)
+    let known = seen.upgrade.as_ref().ok_or_else(Error::no_entity)?;
+    Ok(fleet.upgrade.as_ref().filter(|now| now.started == known.started && now.ended.is_some()).unwrap_or(known))
 }
 
 fn latest(fleet: &Fleet, upgrade: &Upgrade) -> Value {

@@ -21,8 +21,8 @@ use crate::world::World;
 pub(super) struct Accepted {
     /// `None` if it is already done.
     pub operation: Option<String>,
-    /// How many VMs it touches.
-    pub charge: usize,
+    /// How many VMs it touches. Recorded: only a Uniform set says.
+    pub charge: Option<usize>,
     pub retry_after: Option<u32>,
 }
 
@@ -57,7 +57,10 @@ pub(super) fn handle(world: &mut World, call: &Call) -> Result<Response> {
 
 impl Accepted {
     pub fn announce(&self, world: &World, call: &Call, response: Response) -> Response {
-        let response = response.with_header("x-ms-request-charge", self.charge);
+        let response = match self.charge {
+            Some(charge) => response.with_header("x-ms-request-charge", charge),
+            None => response,
+        };
         match &self.operation {
             Some(operation) => world.announce(call, operation, response, self.retry_after),
             None => response,
@@ -104,9 +107,13 @@ pub(super) fn commit(world: &mut World, call: &Call, model: Value, is_put: bool)
         }
         charge
     });
-    // Recorded: the update of a Flex set has no `Retry-After`.
-    let retry_after = (is_new || !model.is("properties.orchestrationMode", "Flexible")).then_some(10);
-    Ok(Accepted { operation, charge: charge.unwrap_or(0), retry_after })
+    let is_uniform = !model.is("properties.orchestrationMode", "Flexible");
+    // Recorded: of updates, only a PATCH of a Uniform set has `Retry-After`.
+    let retry_after = (is_new || (is_uniform && !is_put)).then_some(10);
+    if let Some(operation) = operation.as_ref().and_then(|name| world.operations.get_mut(name)) {
+        operation.unpaced = retry_after.is_none();
+    }
+    Ok(Accepted { operation, charge: charge.filter(|_| is_uniform), retry_after })
 }
 
 /// Moves the ETag and the profile's time, as recorded. An unchanged write moves neither. On Uniform the time moves
@@ -201,7 +208,7 @@ pub(super) fn delete(world: &mut World, call: &Call) -> Result<Response> {
     };
     resources::check_etag(call, Some(resource))?;
     let (id, fleet) = (resource.id.clone(), fleet(world, &call.id)?);
-    let charge = fleet.instances.len();
+    let charge = (!fleet.settings.flexible).then_some(fleet.instances.len());
     let operation = match resource.operation.clone().filter(|_| fleet.deleting) {
         Some(running) => running,
         None => {
