@@ -8,6 +8,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, TableHandle};
+use regex_lite::Regex;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use vmss_emulator::{Health, UpgradeState, World, digest};
@@ -34,7 +35,11 @@ async fn a_directory_of_every_released_version_opens_whole_and_its_work_goes_on(
             serde_json::from_slice(&fs::read(fixture.join(ANSWERS)).unwrap()).unwrap();
         open(directory.path()).await.unwrap().with_world(|world| {
             for (path, then) in &answers {
-                assert_includes(&answer(world, path), then, path);
+                let (mut now, mut then) = (answer(world, path), then.clone());
+                if fixture.ends_with("0.1.0") {
+                    allow_for_recordings(path, &mut now, &mut then);
+                }
+                assert_includes(&now, &then, path);
             }
             world.settle();
             let polls: Vec<_> = answers.keys().filter(|path| path.contains("/operations/")).collect();
@@ -120,6 +125,32 @@ fn answer(world: &mut World, path: &str) -> Value {
     assert_eq!(response.status, 200, "{path}");
     let document = response.document();
     document.get("scale_sets").unwrap_or(&document).clone()
+}
+
+/// Where the answers of 0.1.0 were not Azure's, as later recordings showed.
+fn allow_for_recordings(path: &str, now: &mut Value, then: &mut Value) {
+    let remove = |object: &mut Value, member: &str| object.as_object_mut().unwrap().remove(member).unwrap();
+    if path.contains("/Microsoft.Network/locations/") {
+        ["name", "startTime"].iter().for_each(|member| drop(remove(then, member)));
+    } else if path.ends_with("/virtualMachines/0") {
+        remove(&mut then["properties"]["networkProfile"]["networkInterfaces"][0], "properties");
+    } else if path.ends_with("/virtualMachines") {
+        // A list gives only the ids of extensions.
+        for extension in
+            then["value"].as_array_mut().unwrap().iter_mut().filter_map(|vm| vm.pointer_mut("/resources/0"))
+        {
+            *extension = json!({"id": extension["id"]});
+        }
+        *then = serde_json::from_str(&then.to_string().replace("-OsDisk_1_", "_OsDisk_1_")).unwrap();
+    }
+    // A Flex member's NIC was named after its VM, and is now named after its configuration.
+    for (document, name) in [(then, "web-flex_[0-9a-f]{8}-main"), (now, "main-[0-9a-f]{8}")] {
+        let text = Regex::new(&format!("/networkInterfaces/{name}"))
+            .unwrap()
+            .replace_all(&document.to_string(), "/nic")
+            .into_owned();
+        *document = serde_json::from_str(&text).unwrap();
+    }
 }
 
 /// A later version may add members.

@@ -74,7 +74,7 @@ fn deleting_an_instance_lowers_the_capacity_after_its_notice() {
 
 /// The health of a new instance at each of these seconds after its boot.
 fn health_over_time(toml: &str, model: Value, seconds: &[u64]) -> Vec<String> {
-    let mut azure = Azure::with(toml, model);
+    let mut azure = Azure::with(&format!("unknowns.read_lag = 0\n{toml}"), model);
     let booted = azure.now();
     let read = |second: &u64| {
         azure.advance_to(booted + std::time::Duration::from_secs(*second));
@@ -246,4 +246,19 @@ fn an_instance_refuses_too_many_disks_and_a_bad_tag() {
     let disks = only("properties.storageProfile.dataDisks", vec![json!({"createOption": "Attach"}); 65]);
     azure.refuses("PUT", &web("/virtualMachines/0"), disks, 400, "InvalidParameter");
     azure.refuses("PUT", &web("/virtualMachines/0"), only("tags.count", 1), 400, "InvalidTag");
+}
+
+#[test]
+fn an_ephemeral_disk_gets_a_new_name_only_from_a_forced_reimage() {
+    let mut azure = Azure::with("", with(uniform(1), "PROFILE.storageProfile.osDisk.diffDiskSettings.option", "Local"));
+    let names = [false, true, false].map(|force| {
+        let name = |azure: &mut Azure| {
+            azure.get(&web("/virtualMachines/0"))["properties"]["storageProfile"]["osDisk"]["name"].take()
+        };
+        let before = name(&mut azure);
+        azure.done("POST", &web("/reimage"), json!({"forceUpdateOSDiskForEphemeral": force}));
+        azure.wait(5);
+        name(&mut azure) != before
+    });
+    assert_eq!(names, [false, true, false]);
 }

@@ -1,7 +1,8 @@
-//! The emulator against recorded Azure traffic, Azure's documented behaviour, and bad input.
+//! The emulator against Azure's documented behaviour, and bad input.
 
 mod azure;
 mod models;
+mod replay;
 
 mod behaviour;
 mod disks;
@@ -9,8 +10,8 @@ mod fixtures;
 mod flex;
 mod fuzz;
 mod instances;
+mod lag;
 mod persistence;
-mod recordings;
 mod rollouts;
 mod scenarios;
 mod server;

@@ -334,3 +334,21 @@ fn a_reimage_brings_a_newer_latest_to_an_ephemeral_disk_only_if_forced() {
         );
     }
 }
+
+#[test]
+fn a_rollout_that_never_began_counts_no_instance_and_names_the_unhealthy() {
+    let mut azure = Azure::with("", ten([20, 20, 20]));
+    ["2", "3", "7"].iter().for_each(|instance| azure.set_health("web", instance, Some(Health::Unhealthy)).unwrap());
+    azure.patch(image("2.0.0"));
+    azure.wait(5);
+    let status = azure.get(&web("/rollingUpgrades/latest"))["properties"].take();
+    assert_eq!(
+        (at(&status, "runningStatus.code"), at(&status, "runningStatus.lastAction")),
+        (&json!("Faulted"), &json!("Start"))
+    );
+    assert_eq!(status["progress"].as_object().unwrap().values().collect::<Vec<_>>(), [0; 4]);
+    let details = status["error"]["details"].as_array().unwrap();
+    assert!(details.iter().all(|detail| detail["code"] == "RollingUpgradeInstanceUnhealthyError"));
+    let targets: Vec<_> = details.iter().map(|detail| &detail["target"]).collect();
+    assert_eq!(targets, ["web/virtualMachines/2", "web/virtualMachines/3", "web/virtualMachines/7"]);
+}

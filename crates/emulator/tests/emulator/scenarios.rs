@@ -119,6 +119,21 @@ fn one_vm_has_a_bucket_each_for_reads_updates_and_deletes() {
 }
 
 #[test]
+fn a_set_sustains_a_list_of_its_instances_every_six_seconds_shared_with_its_instance_view() {
+    let mut azure = Azure::with("throttle = true", uniform(3));
+    azure.done("PUT", &web("2"), uniform(1));
+    azure.wait(5);
+    let first = azure.arm("GET", &web("/virtualMachines"), Value::Null);
+    let buckets = first.header("x-ms-ratelimit-remaining-resource").unwrap();
+    assert!(
+        buckets.contains("HighCostGetVMScaleSetResource;29,") && buckets.ends_with("ViewsSubscriptionMaximum;29997")
+    );
+    (0..29).for_each(|_| drop(azure.get(&web("/instanceView"))));
+    assert_eq!(azure.arm("GET", &web("/virtualMachines"), Value::Null).header("retry-after"), Some("6"));
+    assert_eq!(azure.arm("GET", &web("2/virtualMachines"), Value::Null).status, 200);
+}
+
+#[test]
 fn arm_throttles_a_subscription_after_250_reads() {
     let mut azure = Azure::new("throttle = true");
     let statuses: Vec<_> = (0..251).map(|_| azure.arm("GET", &crate::azure::group(), Value::Null).status).collect();
@@ -145,7 +160,7 @@ fn only_a_client_without_the_clock_seam_moves_the_clock_and_only_when_it_jumps()
 
 #[test]
 fn reading_a_deleted_set_or_a_rollout_counts_as_waiting_for_it() {
-    let mut azure = Azure::with("", rolling(uniform(3), [20, 20, 20]));
+    let mut azure = Azure::with("unknowns.read_lag = 0", rolling(uniform(3), [20, 20, 20]));
     azure.start("PATCH", &web(""), image("2.0.0"));
     let read = |_| {
         foreign(&mut azure, "GET", &web("/rollingUpgrades/latest")).document()["properties"]["progress"]["successfulInstanceCount"].clone()

@@ -16,7 +16,7 @@ fn balancer(rules: bool) -> Value {
 }
 
 #[test]
-fn a_probe_needs_a_rule_which_then_cannot_go() {
+fn a_probe_needs_a_rule_which_can_then_change_probes_but_not_go() {
     let mut azure = Azure::new("");
     let front = id("Network/loadBalancers/front");
     let watched = with(uniform(1), "PROFILE.networkProfile.healthProbe.id", format!("{front}/probes/web"));
@@ -30,6 +30,10 @@ fn a_probe_needs_a_rule_which_then_cannot_go() {
     let unprobed = with(balancer(true), "properties.loadBalancingRules.0.properties.probe", Value::Null);
     azure.refuses("PUT", &front, unprobed, 400, "CannotModifyRuleUsedByProbeUsedByVMSS");
     assert_eq!(azure.arm("DELETE", &front, Value::Null).status, 400);
+    let two_probes = with(balancer(true), "properties.probes", json!([{"name": "web"}, {"name": "next"}]));
+    let next = format!("{front}/probes/next");
+    azure.done("PUT", &front, with(two_probes, "properties.loadBalancingRules.0.properties.probe.id", next.as_str()));
+    azure.done("PATCH", &web(""), only("PROFILE.networkProfile.healthProbe.id", next));
     azure.patch(only("PROFILE.networkProfile.healthProbe", json!({})));
     azure.done("PUT", &front, balancer(false));
 }

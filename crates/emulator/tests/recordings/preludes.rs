@@ -1,9 +1,11 @@
-//! What had happened before each recording began, and the request bodies that some lack.
+//! What had happened before each recording began.
 
 use serde_json::{Value, json};
+use vmss_emulator::Scenario;
 
 use crate::azure::{Azure, scenario};
-use crate::models::{self, PASSWORD, at, with};
+use crate::models::{self, at, extension, with};
+use crate::requests::{self, as_request};
 
 pub fn prepare(azure: &mut Azure, name: &str, exchanges: &[Value]) {
     let first = &exchanges[0];
@@ -16,6 +18,9 @@ pub fn prepare(azure: &mut Azure, name: &str, exchanges: &[Value]) {
         let group = if name == "list-by-subscription" { group.to_lowercase() } else { group.clone() };
         azure.done("PUT", &group, json!({"location": "eastus"}));
     }
+    let latest_image_version = exchanges.iter().find_map(exact_version).map(String::from);
+    let settings = Scenario { latest_image_version, ..azure.scenario().clone() };
+    azure.set_scenario(settings);
     let old = format!("{set}?api-version=2020-06-01");
     let any_set = |location| {
         models::uniform(location, &format!("{group}/providers/Microsoft.Network/virtualNetworks/n/subnets/s"), 2)
@@ -48,7 +53,57 @@ pub fn prepare(azure: &mut Azure, name: &str, exchanges: &[Value]) {
             azure.done("PUT", disk.as_str().unwrap(), json!({"location": "eastus", "properties": {"diskSizeGB": 32}}));
         }
         "flex-create-without-profile" | "uniform-windows-rolling-create" => azure.set_scenario(scenario(POLICIES)),
+        "flex-attached-vm-instance-view" => {
+            let machine = requests::machine(&first["response_body"]);
+            let bare = json!({"location": "westus", "properties": {"orchestrationMode": "Flexible", "platformFaultDomainCount": 2}});
+            azure.done("PUT", at(&machine, "properties.virtualMachineScaleSet.id").as_str().unwrap(), bare);
+            azure.done("PUT", &set, machine);
+        }
+        "uniform-reimage-ephemeral" => azure.done("PUT", &set, requests::set_of(listed)),
+        "uniform-manual-upgrade-failed" => {
+            azure.done("PUT", &set, with(any_set("westus"), "sku.capacity", 1));
+            let encryption = with(extension("AzureDiskEncryption", ""), "properties.type", "AzureDiskEncryption");
+            azure.done("PUT", &format!("{set}/extensions/AzureDiskEncryption"), encryption);
+            azure.set_scenario(scenario("[[failing_extension]]\nextension_contains = 'AzureDiskEncryption'"));
+        }
+        "uniform-probe-vm-health" => {
+            azure.set_scenario(scenario(POLICIES));
+            let disks = json!([{"lun": 0, "createOption": "Empty", "diskSizeGB": 10}]);
+            let model = with(any_set("eastus"), "PROFILE.storageProfile.dataDisks", disks);
+            let probe = format!("{group}/providers/Microsoft.Network/loadBalancers/front/probes/web");
+            let model = with(
+                with(model, "PROFILE.networkProfile.healthProbe.id", probe),
+                "PROFILE.extensionProfile",
+                Value::Null,
+            );
+            azure.done("PUT", &set, with(model, "PROFILE.osProfile.computerNamePrefix", "test"));
+        }
+        // The rest either create their set, or begin by reading it.
+        _ if first["method"] == "GET" && first["response_body"]["id"] == set.as_str() => {
+            recreate(azure, &set, &first["response_body"])
+        }
         _ => {}
+    }
+}
+
+/// Makes the set that a read showed, with as many writes behind it as its ETag counts.
+fn recreate(azure: &mut Azure, set: &str, answer: &Value) {
+    let request = as_request(answer);
+    let writes: u32 = answer["etag"].as_str().map_or(1, |etag| etag.trim_matches('"').parse().unwrap());
+    for remaining in (1..writes).rev() {
+        azure.done("PUT", set, with(request.clone(), "tags.remaining", remaining.to_string()));
+    }
+    azure.done("PUT", set, request);
+}
+
+/// The version that was behind `latest` on the day, if an answer shows it.
+fn exact_version(document: &Value) -> Option<&str> {
+    match document {
+        Value::Array(items) => items.iter().find_map(exact_version),
+        Value::Object(members) => {
+            document["exactVersion"].as_str().or_else(|| members.values().find_map(exact_version))
+        }
+        _ => None,
     }
 }
 
@@ -75,45 +130,3 @@ publisher = "Microsoft.Azure.Geneva"
 type = "GenevaMonitoring"
 version = "2.0"
 "#;
-
-/// The body that was recorded, or else one worked out from the answer.
-pub fn request_body(exchange: &Value) -> Value {
-    match (exchange.get("request_body"), exchange["method"].as_str().unwrap(), exchange["status"].as_u64().unwrap()) {
-        (Some(body), ..) => body.clone(),
-        (None, "PUT", _) => as_request(&exchange["response_body"]),
-        (None, "POST", 400) => json!({"instanceIds": ["999"]}),
-        (None, "POST", _) => json!({"instanceIds": ["*"]}),
-        _ => Value::Null,
-    }
-}
-
-/// A set's document less what Azure and its policies add, so that the emulator must add it again.
-fn as_request(answer: &Value) -> Value {
-    const ADDED: &[&str] = &[
-        "id",
-        "name",
-        "type",
-        "tags.azsecpack",
-        "sku.tier",
-        "properties.provisioningState",
-        "properties.uniqueId",
-        "properties.timeCreated",
-        "properties.orchestrationMode",
-        "properties.singlePlacementGroup",
-        "properties.doNotRunExtensionsOnOverprovisionedVMs",
-        "properties.upgradePolicy.rollingUpgradePolicy.maxSurge",
-        "PROFILE.osProfile.secrets",
-        "PROFILE.osProfile.allowExtensionOperations",
-        "PROFILE.osProfile.requireGuestProvisionSignal",
-        "PROFILE.osProfile.windowsConfiguration",
-        "PROFILE.storageProfile.osDisk.osType",
-        "PROFILE.storageProfile.osDisk.diskSizeGB",
-        "PROFILE.networkProfile.networkInterfaceConfigurations.0.properties.dnsSettings",
-        "PROFILE.networkProfile.networkInterfaceConfigurations.0.properties.enableIPForwarding",
-        "PROFILE.networkProfile.networkInterfaceConfigurations.0.properties.disableTcpStateTracking",
-    ];
-    let by_policy = answer["tags"].get("azsecpack").map(|_| "PROFILE.extensionProfile");
-    let added = ADDED.iter().copied().chain(by_policy).filter(|path| !at(answer, path).is_null());
-    let request = added.fold(answer.clone(), |request, path| with(request, path, Value::Null));
-    with(request, "PROFILE.osProfile.adminPassword", PASSWORD)
-}
