@@ -262,3 +262,12 @@ fn an_ephemeral_disk_gets_a_new_name_only_from_a_forced_reimage() {
     });
     assert_eq!(names, [false, true, false]);
 }
+
+#[test]
+fn a_failed_upgrade_names_the_instance() {
+    let mut azure = Azure::with("[[failing_extension]]\nextension_contains = 'script'", uniform(2));
+    azure.done("PUT", &web("/extensions/script"), crate::models::extension("script", "fails"));
+    let upgrade = azure.start("POST", &web("/manualupgrade"), json!({"instanceIds": ["1"]}));
+    azure.settle();
+    assert_eq!(azure.get(upgrade.header("azure-asyncoperation").unwrap())["error"]["target"], "1");
+}

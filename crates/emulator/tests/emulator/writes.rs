@@ -291,3 +291,15 @@ fn by_choice_nics_outlive_a_set_that_was_not_scaled_to_zero() {
         azure.done("DELETE", &crate::azure::subnet(), Value::Null);
     }
 }
+
+#[test]
+fn an_unchanged_write_leaves_the_etag_and_an_upgrade_moves_it_only_on_uniform() {
+    for (model, after_upgrade) in [(uniform(1), "\"3\""), (crate::azure::flexible(1), "\"1\"")] {
+        let mut azure = Azure::with("", model.clone());
+        let created = azure.get(&web(""));
+        azure.done("PUT", &web(""), model);
+        assert_eq!(azure.get(&web("")), created);
+        azure.done("POST", &web("/manualupgrade"), json!({"instanceIds": ["*"]}));
+        assert_eq!(azure.get(&web(""))["etag"], after_upgrade);
+    }
+}

@@ -29,3 +29,18 @@ fn azurerm_applies_updates_and_destroys_every_type() {
     lab.destroy();
     assert!(!lab.emulator.contains(group.as_str().unwrap()));
 }
+
+/// azurerm switches automatic OS upgrade off, rolls the instances, and switches it on again, which needs one image.
+#[test]
+fn azurerm_changes_the_image_of_a_set_with_automatic_os_upgrade() {
+    let Some(lab) = Lab::with_azurerm(Cli::Terraform) else { return };
+    lab.write("main.tf", include_str!("os_upgrade.tf"));
+    lab.apply();
+    lab.edit("main.tf", "ubuntu-22_04-lts", "ubuntu-24_04-lts");
+    lab.apply();
+    lab.expect_empty_plan();
+    for name in ["automatic", "rolling"] {
+        let instances = lab.scale_set(name).instances;
+        assert!(instances.len() == 2 && instances.iter().all(|instance| instance.image.contains("24_04")), "{name}");
+    }
+}
