@@ -8,6 +8,7 @@ use http::Method;
 use serde_json::Value as Json;
 use tokio::sync::Semaphore;
 
+use crate::buckets::Buckets;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind};
 use crate::exchange::{Call, Target};
@@ -27,6 +28,7 @@ const MAX_LIST_BYTES: usize = 256 << 20;
 pub struct Client {
     pub(crate) session: Arc<Session>,
     pub(crate) in_flight: Arc<Semaphore>,
+    pub(crate) buckets: Arc<Buckets>,
 }
 
 /// Azure took a write. Its work may still be running.
@@ -48,7 +50,7 @@ impl Client {
     }
 
     fn of(session: Session) -> Self {
-        Self { session: Arc::new(session), in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)) }
+        Self { session: Arc::new(session), in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)), buckets: Arc::default() }
     }
 
     /// The configured subscription, or else the Azure CLI's current one.
@@ -72,6 +74,11 @@ impl Client {
 
     /// Every item of every page. A missing parent is an error for which `is_not_found` holds.
     pub async fn list(&self, ctx: &Context, route: &Route) -> Result<Vec<Json>, Error> {
+        Ok(self.list_counting_pages(ctx, route).await?.0)
+    }
+
+    /// The same, with the number of pages: Azure's limits count each as a request.
+    pub async fn list_counting_pages(&self, ctx: &Context, route: &Route) -> Result<(Vec<Json>, usize), Error> {
         let bad = |why: &str| Error::new(ErrorKind::BadReply, format!("The list {route} {why}."));
         let (mut items, mut bytes, mut visited) = (Vec::new(), 0, HashSet::new());
         let mut next = None;
@@ -85,8 +92,8 @@ impl Client {
                 _ => return Err(bad("has a page without a \"value\" array")),
             }
             let link = match &page.json["nextLink"] {
-                Json::Null => return Ok(items),
-                Json::String(link) if link.is_empty() => return Ok(items),
+                Json::Null => return Ok((items, visited.len() + 1)),
+                Json::String(link) if link.is_empty() => return Ok((items, visited.len() + 1)),
                 other => other.as_str().and_then(|link| self.own(link)),
             };
             let link = link.ok_or_else(|| bad("continues outside the configured ARM host"))?;

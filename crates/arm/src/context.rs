@@ -72,6 +72,10 @@ impl Context {
         Self { moves_emulator_clock: false, ..self }
     }
 
+    pub(crate) fn is_onlooker(&self) -> bool {
+        !self.moves_emulator_clock
+    }
+
     /// The time this context was given.
     pub fn timeout(&self) -> Duration {
         self.timeout

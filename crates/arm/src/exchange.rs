@@ -158,6 +158,7 @@ impl Client {
         let status = reply.status();
         let id = request_id(&reply);
         tracing::debug!(status = status.as_u16(), request_id = id, "{} {}", call.method, url.path());
+        self.buckets.note(reply.headers());
         if status == http::StatusCode::UNAUTHORIZED {
             *refused = Some(pass);
         }

@@ -19,6 +19,7 @@
 //! - A reply may be [`MAX_REPLY_BYTES`] long and 128 levels deep; a list, 10,000 pages or 256 MiB.
 //! - Logs and errors carry request ids, and never a body, a query or a secret.
 
+mod buckets;
 mod client;
 mod cloud;
 mod context;

@@ -107,6 +107,10 @@ impl Request {
         Self::new(Method::DELETE, route, None)
     }
 
+    pub fn body(&self) -> Option<&Json> {
+        self.body.as_ref()
+    }
+
     /// Only if the resource still has this ETag. `None` (a resource without one) sets no condition.
     pub fn if_match(mut self, etag: Option<&str>) -> Self {
         self.condition = etag.map(|etag| (header::IF_MATCH, etag.to_owned()));

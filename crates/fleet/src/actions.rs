@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use vmss_arm::{Client, Context, Error, Request, ResourceId};
-use vmss_rollout::{Currency, Fleet, Instance, Message, Role, name_instances};
+use vmss_rollout::{Fleet, Focus, Instance, Message, ModelStatus, Role, name_instances};
 
 use crate::API_VERSION;
 use crate::observe::{observe, read_set};
@@ -54,7 +54,7 @@ pub async fn act(
     let live = read_set(client, ctx, set).await.map_err(azure)?;
     let live = live.ok_or_else(|| fail(format!("{set} does not exist.")))?;
     wait_until_idle(client, ctx, set).await.map_err(azure)?;
-    let fleet = observe(client, ctx, set, &live).await.map_err(azure)?;
+    let fleet = observe(client, ctx, set, &live, &Focus::default()).await.map_err(azure)?;
     let ids = match instances {
         Some(named) => named.iter().map(|name| find(&fleet, name)).collect::<Result<_, _>>().map_err(fail)?,
         None => all(&fleet, action, progress),
@@ -89,7 +89,8 @@ fn all<'a>(fleet: &'a Fleet, action: InstanceAction, progress: &dyn Fn(String)) 
         let named = name_instances(skipped.iter().map(|each| each.id.as_str()));
         progress(format!("Skipping {named}: protected, attached or on standby."));
     }
-    let wanted = |each: &&Instance| action != InstanceAction::Upgrade || each.model != Currency::Current;
+    let wanted =
+        |each: &&Instance| action != InstanceAction::Upgrade || fleet.model_status(each) != ModelStatus::Current;
     fleet.movable().filter(wanted).map(|each| each.id.as_str()).collect()
 }
 

@@ -4,26 +4,35 @@ use std::time::Duration;
 
 use serde_json::Value as Json;
 use vmss_arm::{Client, Context, Error, ErrorKind, Operation, ResourceId, Stop};
-use vmss_rollout::{Action, Allowance, Answer, Goal, Order, Outcome, Revision, Rollout, Step};
+use vmss_compute::json;
+use vmss_rollout::{Action, Allowance, Answer, Forecast, Goal, Ledger, Order, OsUpgrades, Outcome, Rollout, Step};
 
 use crate::observe::{latest_upgrade, observe, read_set};
 use crate::orders::{self, Writer};
 use crate::waits::{has_nothing_to_cancel, is_upgrade_in_progress};
-use crate::{API_VERSION, parse};
+use crate::{API_VERSION, model_of, name_of, parse};
 
+const USER_DATA: &str = "properties.virtualMachineProfile.userData";
 const GLANCE: Duration = Duration::from_secs(5);
+const RESTART: Duration = Duration::from_secs(15 * 60);
 const RESTORE: Duration = Duration::from_secs(90);
 
-/// Writes the change and rolls it out. It returns an [`Outcome`] on every path, Ctrl-C and timeout
-/// too. A rollback runs past `ctx`'s deadline, for at most as long again.
-pub async fn update(client: &Client, ctx: &Context, set: &ResourceId, goal: Goal, writer: &dyn Writer) -> Outcome {
-    let stages = [Revision::New, Revision::Previous].map(|target| writer.stages(target));
-    let mut rollout = Rollout::new(set.name(), goal, stages[0], stages[1]);
-    let mut executor = Executor { client, ctx: ctx.clone(), set, writer, live: None, operation: None };
+/// Writes the change and rolls it out, doing no more than `promise` says. It returns an [`Outcome`] on every path,
+/// Ctrl-C and timeout too. A rollback runs past `ctx`'s deadline, for at most as long again.
+pub async fn update(
+    client: &Client,
+    ctx: &Context,
+    set: &ResourceId,
+    (goal, ledger, promise): (Goal, Ledger, Forecast),
+    writer: &dyn Writer,
+) -> Outcome {
+    let os_upgrades = goal.os_upgrades;
+    let mut executor = Executor { client, ctx: ctx.clone(), set, writer, os_upgrades, live: None, operation: None };
+    let mut rollout = Rollout::new(name_of(set), goal, ledger, promise);
     let (mut current, mut answer) = (Allowance::Apply, None);
     loop {
         let (after, action, allowance) = match rollout.decide(answer, ctx.elapsed()) {
-            Step::Done(outcome) => return outcome,
+            Step::Done(outcome) => return *outcome,
             Step::Do { after, action, allowance } => (after, action, allowance),
         };
         if std::mem::replace(&mut current, allowance) != allowance {
@@ -31,6 +40,7 @@ pub async fn update(client: &Client, ctx: &Context, set: &ResourceId, goal: Goal
                 Allowance::Apply => ctx.clone(),
                 Allowance::Rollback => ctx.extended(ctx.timeout()),
                 Allowance::Glance => ctx.fresh(GLANCE),
+                Allowance::Restart => ctx.fresh(RESTART),
                 Allowance::Restore => ctx.fresh(RESTORE),
             };
         }
@@ -46,7 +56,8 @@ struct Executor<'a> {
     ctx: Context,
     set: &'a ResourceId,
     writer: &'a dyn Writer,
-    /// The set as last read. Its reads are rationed, so it is kept until we change it.
+    os_upgrades: OsUpgrades,
+    /// The set as last read. Its reads are rationed, so only a look or a write reads it afresh.
     live: Option<Json>,
     operation: Option<Operation>,
 }
@@ -67,16 +78,11 @@ impl Executor<'_> {
     async fn perform(&mut self, after: Duration, action: &Action) -> Result<Answer, Trouble> {
         self.ctx.sleep(after).await.map_err(Error::from)?;
         match action {
-            Action::ReadFleet => {
-                let mut live = self.take_live().await?;
-                let mut fleet = observe(self.client, &self.ctx, self.set, &live).await?;
-                if fleet.instances.is_empty() && fleet.capacity > 0 {
-                    // An autoscaler may have emptied the set since it was read.
-                    live = self.take_live().await?;
-                    fleet = observe(self.client, &self.ctx, self.set, &live).await?;
-                }
-                self.live = Some(live);
-                Ok(Answer::Fleet(fleet))
+            Action::Look(focus) => {
+                self.live = None;
+                let live = self.take_live().await?;
+                let fleet = observe(self.client, &self.ctx, self.set, self.live.insert(live), focus).await?;
+                Ok(Answer::Fleet(Box::new(fleet)))
             }
             Action::ReadUpgrade => {
                 let live = self.take_live().await?;
@@ -117,29 +123,29 @@ impl Executor<'_> {
     }
 
     async fn send(&mut self, order: &Order) -> Result<Answer, Trouble> {
-        let changes_model = orders::changes_model(order);
-        if changes_model {
-            self.live = None;
-            self.live = Some(self.take_live().await?);
-        }
-        let request = orders::request(order, self.set, self.live.as_ref().unwrap_or(&Json::Null), self.writer);
+        self.live.take_if(|_| order.changes_model());
+        let live = self.take_live().await?;
+        let request = orders::request(order, self.set, &live, self.writer, self.os_upgrades);
         let Some(request) = request.map_err(|conflict| Trouble(Answer::Refused(conflict)))? else {
             return Ok(Answer::Unneeded);
         };
-        self.live.take_if(|_| changes_model);
-        match self.client.send(&self.ctx, request).await {
-            // The operation to follow is still the one whose upgrade this cancels.
-            Ok(_) if *order == Order::CancelUpgrade => {}
-            Ok(accepted) => {
-                self.operation = Some(accepted.operation);
-                // The reply holds the new model (recorded), which a lagging read might not.
-                if accepted.body["properties"]["upgradePolicy"].is_object() {
-                    self.live = Some(accepted.body);
-                }
-            }
+        let user_data = request.body().map(|body| json::at(body, USER_DATA)).filter(|sent| !sent.is_null());
+        let user_data = user_data.unwrap_or(json::at(&live, USER_DATA)).clone();
+        self.live = (!order.changes_model()).then_some(live);
+        let mut accepted = match self.client.send(&self.ctx, request).await {
+            Ok(accepted) => accepted,
             Err(error) => return Ok(not_accepted(order, &error)),
+        };
+        // The operation to follow is still the one whose upgrade this cancels.
+        if *order != Order::CancelUpgrade {
+            self.operation = Some(accepted.operation);
         }
-        Ok(Answer::Accepted)
+        if !parse::profile(&accepted.body).is_object() {
+            return Ok(Answer::Accepted(None));
+        }
+        // The reply holds the new model (recorded), but user data comes only with a read that asks for it.
+        json::set(&mut accepted.body, USER_DATA, user_data);
+        Ok(Answer::Accepted(Some(model_of(self.live.insert(accepted.body)))))
     }
 }
 

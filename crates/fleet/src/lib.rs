@@ -1,7 +1,8 @@
-//! Observes a scale set's instances and carries out rollout steps. It knows no Terraform, and holds
-//! no policy: `vmss_rollout` decides, and its types are re-exported here.
+//! Observes a scale set's instances and carries out rollout steps. It knows no Terraform, and holds no policy:
+//! `vmss_rollout` decides.
 //!
-//! - Refresh, plan and data sources: [`observe`] gives a [`Fleet`], and [`Fleet::summary`] counts it.
+//! - Refresh, plan and data sources: [`model_of`] reduces a set's JSON, [`observe`] looks at its instances, and
+//!   [`take_census`] shows such a look to the ledger.
 //! - Update: [`update`] drives the [`Writer`]'s requests and the rollout that follows.
 //! - Create: [`check_new_set`], after the create's operation.
 //! - Delete, and writes made elsewhere: [`cancel_upgrade`], [`wait_until_idle`], [`latest_upgrade`].
@@ -9,6 +10,8 @@
 
 mod actions;
 mod execute;
+mod flexible;
+mod likeness;
 mod observe;
 mod orders;
 mod parse;
@@ -16,11 +19,14 @@ mod waits;
 
 pub use actions::{InstanceAction, act};
 pub use execute::update;
-pub use observe::{latest_upgrade, observe, read_set};
+pub use likeness::model_of;
+pub use observe::{latest_upgrade, observe, read_set, take_census};
 pub use orders::{Write, Writer};
+pub use parse::{has_failed, mode as mode_of};
 pub use vmss_compute::{API_VERSION, SCALE_SET};
-pub use vmss_rollout::{
-    Ailment, Currency, Fleet, Goal, Health, Instance, ManualMoves, Message, Mode, OnFailure, Outcome, Pending,
-    PlatformUpgrade, Policy, Provisioning, Revision, Role, Summary, UpgradeStatus, name_instances,
-};
 pub use waits::{cancel_upgrade, check_new_set, is_upgrade_in_progress, wait_until_idle};
+
+/// How messages name the set with this id.
+pub fn name_of(set: &vmss_arm::ResourceId) -> vmss_rollout::SetName {
+    vmss_rollout::SetName::new(set.name(), set.resource_group())
+}

@@ -1,39 +1,73 @@
 //! The reads that show a set's instances and its latest rolling upgrade.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value as Json;
 use vmss_arm::{Client, Context, Error, ResourceId};
-use vmss_compute::{MACHINE, is_flexible};
-use vmss_rollout::{Fleet, PlatformUpgrade};
+use vmss_compute::is_flexible;
+use vmss_rollout::{Fleet, Focus, HEALTH_LAG, Ledger, PlatformUpgrade};
 
-use crate::{API_VERSION, parse};
+use crate::{API_VERSION, flexible, parse};
 
 /// The set with its user data, or `None` if it does not exist.
 pub async fn read_set(client: &Client, ctx: &Context, id: &ResourceId) -> Result<Option<Json>, Error> {
     client.get(ctx, &id.at(API_VERSION).query("$expand", "userData")).await
 }
 
-/// The instances of the set whose JSON is `set`: one list on Uniform, two on Flex.
-pub async fn observe(client: &Client, ctx: &Context, id: &ResourceId, set: &Json) -> Result<Fleet, Error> {
-    let members = id.at(API_VERSION).join("virtualMachines");
-    if !is_flexible(set) {
-        let members = client.list(ctx, &members.query("$expand", "instanceView")).await?;
-        return Ok(parse::uniform(set, &members));
-    }
-    // A Flexible set's own list has little more than ids; health is on the plain VMs.
-    let members = client.list(ctx, &members).await?;
-    let filter = format!("'virtualMachineScaleSet/id' eq '{}'", id.to_string().replace('\'', "''"));
-    let vms = (id.group_at(API_VERSION).join("providers").join(MACHINE))
-        .query("$filter", &filter)
-        .query("$expand", "instanceView");
-    Ok(parse::flexible(id.name(), set, &members, &client.list(ctx, &vms).await?))
+/// The instances of the set whose JSON is `set`. On Uniform one list has everything, whatever the `focus`.
+pub async fn observe(
+    client: &Client,
+    ctx: &Context,
+    id: &ResourceId,
+    set: &Json,
+    focus: &Focus,
+) -> Result<Fleet, Error> {
+    let route = id.at(API_VERSION).join("virtualMachines");
+    let route = if is_flexible(set) { route } else { route.query("$expand", "instanceView") };
+    let (members, list_pages) = client.list_counting_pages(ctx, &route).await?;
+    let fleet = match is_flexible(set) {
+        true => flexible::observe(client, ctx, (id, set), &members, focus).await?,
+        false => parse::uniform(set, &members),
+    };
+    Ok(Fleet { list_pages, ..fleet })
 }
 
-/// `None` if no rolling upgrade ever ran.
+/// Shows the instances to the ledger, which must know the model of `set` already. `ours` are as for
+/// [`Ledger::observe`].
+pub async fn take_census(
+    client: &Client,
+    ctx: &Context,
+    (id, set): (&ResourceId, &Json),
+    (ledger, ours): (&mut Ledger, &BTreeSet<String>),
+    focus: &Focus,
+) -> Result<(), Error> {
+    let mut fleet = observe(client, ctx, id, set, focus).await?;
+    if ledger.could_be_misled_by(&fleet) {
+        ctx.sleep(HEALTH_LAG).await?;
+        // The operation that was running may have failed meanwhile. The model stays the one that state was read from.
+        let later = read_set(client, ctx, id).await?;
+        fleet = observe(client, ctx, id, set, focus).await?;
+        fleet.discount_recent_health();
+        fleet.has_failed = later.as_ref().is_some_and(parse::has_failed);
+    }
+    ledger.observe(&fleet, ours);
+    Ok(())
+}
+
+/// `None` if no rolling upgrade ever ran, or Azure will not say.
 pub async fn latest_upgrade(client: &Client, ctx: &Context, id: &ResourceId) -> Result<Option<PlatformUpgrade>, Error> {
     match client.get(ctx, &id.at(API_VERSION).join("rollingUpgrades/latest")).await {
         Ok(latest) => Ok(latest.as_ref().map(parse::platform_upgrade)),
         // The code that comes with this 404 was never recorded.
         Err(error) if error.status() == Some(404) && error.code().is_some() => Ok(None),
+        Err(error) if is_not_allowed(&error) => Ok(None),
         Err(error) => Err(error),
     }
+}
+
+/// How Azure refuses a route that it serves only for Uniform sets. Its status and code vary from report to report.
+/// A login without the permission gets a 403, which is no such refusal.
+pub(crate) fn is_not_allowed(error: &Error) -> bool {
+    let says_so = error.code() == Some("OperationNotAllowed") || error.message().to_lowercase().contains("not allowed");
+    matches!(error.status(), Some(400 | 405 | 409)) && says_so
 }

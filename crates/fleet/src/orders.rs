@@ -3,20 +3,19 @@
 use serde_json::{Value as Json, json};
 use vmss_arm::{Method, Request, ResourceId};
 use vmss_compute::{IMAGE, OS_DISK, json};
-use vmss_rollout::{Order, Revision};
+use vmss_rollout::{Direction, Order, OsUpgrades, Work};
 
 use crate::API_VERSION;
 
+const SWITCH: &str = "automaticOSUpgradePolicy.enableAutomaticOSUpgrade";
+
 /// Builds the requests that change a set's model. [`crate::update`] sends them.
 pub trait Writer: Send + Sync {
-    /// How many writes, in order, make up `target`. None for `New` is a resume.
-    fn stages(&self, target: Revision) -> usize;
-
     /// The request for one stage, given the set as it is now; `None` if nothing is needed. `Err`
     /// says why the change must not be made, such as another writer's change to the same property.
     ///
     /// It is asked again after a 412 or a lost reply, when `live` may already hold the change.
-    fn write(&self, target: Revision, stage: usize, live: &Json) -> Result<Option<Write>, String>;
+    fn write(&self, direction: Direction, stage: usize, live: &Json) -> Result<Option<Write>, String>;
 }
 
 pub struct Write {
@@ -27,20 +26,25 @@ pub struct Write {
     pub body: Json,
 }
 
-/// Whether `order` changes the set's JSON, and so must be built from a fresh read.
-pub fn changes_model(order: &Order) -> bool {
-    matches!(order, Order::Write { .. } | Order::Rewrite | Order::AutomaticOsUpgrade(_))
-}
-
-pub fn request(order: &Order, set: &ResourceId, live: &Json, writer: &dyn Writer) -> Result<Option<Request>, String> {
+pub fn request(
+    order: &Order,
+    set: &ResourceId,
+    live: &Json,
+    writer: &dyn Writer,
+    os_upgrades: OsUpgrades,
+) -> Result<Option<Request>, String> {
     let post = |action, body| Ok(Some(Request::post(set.at(API_VERSION).join(action), body)));
     let write = match order {
         Order::StartOsUpgrade => return post("osRollingUpgrade", None),
         Order::CancelUpgrade => return post("rollingUpgrades/cancel", None),
-        Order::Upgrade(ids) => return post("manualupgrade", Some(json!({ "instanceIds": ids }))),
-        Order::Reimage(ids) => return post("reimage", Some(reimage_body(ids, live))),
-        Order::Start(ids) => return post("start", Some(json!({ "instanceIds": ids }))),
-        Order::Write { target, stage } => writer.write(*target, *stage, live)?,
+        Order::Deallocate => return post("deallocate", None),
+        Order::Instances(Work::Upgrade, ids) => return post("manualupgrade", Some(json!({ "instanceIds": ids }))),
+        Order::Instances(Work::Reimage, ids) => return post("reimage", Some(reimage_body(ids, live))),
+        Order::Instances(Work::Start, ids) => return post("start", Some(json!({ "instanceIds": ids }))),
+        Order::Write { direction, stage } => writer.write(*direction, *stage, live)?.map(|write| match os_upgrades {
+            OsUpgrades::AsWritten => write,
+            OsUpgrades::Suspended { .. } | OsUpgrades::SwitchedOnLast => with_os_upgrades_off(write),
+        }),
         Order::Rewrite => Some(policy_patch(set, live, live["properties"]["upgradePolicy"].clone())),
         Order::AutomaticOsUpgrade(on) => {
             with_automatic_os_upgrade(live, *on).map(|policy| policy_patch(set, live, policy))
@@ -63,9 +67,16 @@ pub fn reimage_body(ids: &[impl AsRef<str>], live: &Json) -> Json {
     body
 }
 
+/// While the program holds the switch, only its last task may turn it on.
+fn with_os_upgrades_off(mut write: Write) -> Write {
+    if let Some(policy) = with_automatic_os_upgrade(&write.body, false) {
+        json::set(&mut write.body, "properties.upgradePolicy", policy);
+    }
+    write
+}
+
 /// The live upgrade policy with the switch set, or `None` if it is so already.
 fn with_automatic_os_upgrade(live: &Json, on: bool) -> Option<Json> {
-    const SWITCH: &str = "automaticOSUpgradePolicy.enableAutomaticOSUpgrade";
     let mut policy = live["properties"]["upgradePolicy"].clone();
     if (*json::at(&policy, SWITCH) == true) == on {
         return None;

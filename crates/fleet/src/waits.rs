@@ -4,40 +4,44 @@ use std::time::Duration;
 
 use serde_json::Value as Json;
 use vmss_arm::{Client, Context, Error, Request, ResourceId};
-use vmss_rollout::{Message, NewSet, Policy, UpgradeStatus, judge_new_set};
+use vmss_rollout::{Ledger, Message, NewSet, Stance, UpgradeStatus, Who, judge_new_set};
 
-use crate::observe::{latest_upgrade, observe};
-use crate::{API_VERSION, parse};
+use crate::observe::{is_not_allowed, latest_upgrade, observe};
+use crate::{API_VERSION, name_of, parse};
 
 const UPGRADE_POLL: Duration = Duration::from_secs(10);
 
-/// `None` if the instances of the new `set` are healthy. With a `policy`, waits up to its
-/// `health_timeout` and the message is an error. Without, looks briefly, only where there is a
-/// health source, and the message is a warning.
+/// `None` if the instances of the new `set` are healthy. With a `rollout` block, waits up to its `health_timeout` and
+/// the message is an error. Without, looks briefly, only where there is a health source, and the message is a warning.
 pub async fn check_new_set(
     client: &Client,
     ctx: &Context,
-    id: &ResourceId,
-    set: &Json,
-    policy: Option<&Policy>,
+    (id, set): (&ResourceId, &Json),
+    ledger: &mut Ledger,
+    stance: Stance,
 ) -> Option<Message> {
-    if policy.is_none() && !parse::has_health_source(set) {
+    if !stance.strategy.is_gated() && !parse::has_health_source(set) {
         return None;
     }
-    let started = ctx.elapsed();
+    let (started, name) = (ctx.elapsed(), name_of(id));
     let wait = async {
+        let mut focus = ledger.focus(Who::Everyone);
         loop {
-            let fleet = observe(client, ctx, id, set).await?;
-            match judge_new_set(id.name(), &fleet, policy, ctx.elapsed().saturating_sub(started)) {
+            let fleet = observe(client, ctx, id, set, &focus).await?;
+            ledger.observe(&fleet, &Default::default());
+            match judge_new_set(&name, ledger, &fleet, stance, ctx.elapsed().saturating_sub(started)) {
                 NewSet::Healthy => return Ok(None),
                 NewSet::Unhealthy(message) => return Ok(Some(message)),
-                NewSet::LookAgainAfter(gap) => ctx.sleep(gap).await?,
+                NewSet::LookAgain { after, focus: awaited } => {
+                    focus = awaited;
+                    ctx.sleep(after).await?;
+                }
             }
         }
     };
     wait.await.unwrap_or_else(|error: Error| {
         Some(Message {
-            summary: format!("{:?} was created, but its instances were not seen healthy", id.name()),
+            summary: format!("{} was created, but its instances were not seen healthy", name.with_group()),
             detail: format!("{error}\nThe set exists and is in state. `vmss watch` shows its instances."),
         })
     })
@@ -70,7 +74,7 @@ pub fn is_upgrade_in_progress(error: &Error) -> bool {
 }
 
 pub(crate) fn has_nothing_to_cancel(error: &Error) -> bool {
-    matches!(error.status(), Some(404 | 409))
+    matches!(error.status(), Some(404 | 409)) || is_not_allowed(error)
 }
 
 async fn is_upgrading(client: &Client, ctx: &Context, set: &ResourceId) -> Result<bool, Error> {

@@ -27,7 +27,8 @@ pub struct Block {
     pub(crate) finish: Vec<fn(&mut Json, &Value)>,
     /// Corrects a decoded item, given the prior one and the JSON.
     pub(crate) settle: Vec<fn(&mut Value, &Value, &Json)>,
-    /// Marks what Azure will compute anew in a planned item, given the prior one.
+    /// Says in a planned item of an update what Azure will compute, given the prior item or null. What can be known
+    /// must be: one unknown makes a module's `try(set, null)` unknown, and replaces whatever depends on that.
     pub(crate) recompute: Option<fn(&mut Value, &Value)>,
 }
 
@@ -118,11 +119,20 @@ impl Block {
     }
 
     /// The other ways to give a field.
-    pub(crate) fn twins<'a>(&'a self, field: &'a Field) -> impl Iterator<Item = &'a Field> {
-        self.fields.iter().filter(|twin| match twin.role {
+    pub(crate) fn aliases<'a>(&'a self, field: &'a Field) -> impl Iterator<Item = &'a Field> {
+        self.fields.iter().filter(|alias| match alias.role {
             Role::Former { of, .. } | Role::WriteOnly { of, .. } => of == field.name,
             Role::Primary => false,
         })
+    }
+
+    /// Gives `to` the value that `from` has for a field, under each of its names.
+    pub(crate) fn copy(&self, name: &str, from: &Value, to: &mut Value) {
+        let Some(field) = self.field(name) else { return };
+        for field in self.aliases(field).chain([field]) {
+            let version = if let Role::WriteOnly { version, .. } = field.role { Some(version) } else { None };
+            version.into_iter().chain([field.name]).for_each(|name| to.set(name, from.get(name).clone()));
+        }
     }
 
     /// The position among `others` of the item that `item`, at `index`, stands for.

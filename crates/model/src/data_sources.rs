@@ -11,7 +11,7 @@ use crate::field::{Field, Kind, flag, number, text, text_list, under};
 use crate::format::{Format, squeeze};
 use crate::formats::name;
 use crate::json;
-use crate::resource::{Os, SetKind};
+use crate::kinds::{Os, SetKind};
 use crate::value::Value;
 use crate::walk::decode::decode;
 
@@ -59,7 +59,9 @@ fn any_set() -> DataSource {
         text("computer_name", "Its host name."),
         text("virtual_machine_id", "Azure's unique id of the VM."),
         text("zone", "Its availability zone."),
-        flag("latest_model_applied", "True only if Azure says that it runs the latest model."),
+        flag("latest_model_applied", "True only if it is known to run the latest model."),
+        text("model", "`current`, `stale` or, as Azure does not always show that of a Flexible set's VM, `unknown`.")
+            .beyond_azurerm(),
         text("power_state", "Such as `running` or `deallocated`."),
         text("health", "`healthy`, `unhealthy`, `initializing` or `unknown`.").beyond_azurerm(),
         text("private_ip_address", "Its primary private address."),

@@ -47,6 +47,11 @@ impl Features {
             .named("features", "azurerm's flags. Copy them from its block, which this provider cannot see.")
     }
 
+    /// Whether the provider was told to do what azurerm does to the instances of a Linux or Windows set.
+    pub(crate) fn rolls_instances(&self) -> bool {
+        self.declared && self.roll_instances_when_required
+    }
+
     /// From the provider's configuration.
     pub fn of(provider: &Value) -> Features {
         let features = provider.get("features");

@@ -1,100 +1,247 @@
-//! From a scale set's changes to the goal of its rollout. The forecast describes this same goal.
+//! From a change of a scale set or an extension resource to its goal and its requests. The plan and the apply both
+//! come here, so they cannot disagree.
 
-use vmss_rollout::{Goal, ManualMoves, Pending};
+use vmss_rollout::{
+    Delta, Doubt, Duty, Forecast, Goal, Mode, NewModel, OsUpgrades, Reason, Stance, Standing, Undo, Writes,
+};
 
-use crate::blocks::rollout::policy;
+use crate::blocks::rollout::{ceiling, policy};
 use crate::blocks::upgrade_policy::OS_UPGRADES;
+use crate::delta::AN_UPGRADE;
 use crate::effect::Effect;
 use crate::features::Features;
-use crate::memory::Facts;
-use crate::resource::{Resource, SetKind};
-use crate::resources::uniform::ROLLED_BY_AZURERM;
-use crate::value::Value;
-use crate::walk::changes::{Change, changes};
+use crate::history::History;
+use crate::ignored::Ignored;
+use crate::kinds::SetKind;
+use crate::memory::{Memory, Provenance};
+use crate::request::{Requests, Update, Writing};
+use crate::resource::{Family, Resource};
+use crate::shape::Shape;
+use crate::value::{NULL, Value};
+use crate::walk::changes::Change;
 
-/// One update of a scale set, with everything that decides what its instances go through.
+pub(crate) const IMAGES: [&str; 3] = ["source_image_id", "source_image_reference", "storage_profile_image_reference"];
+
+/// One change, with everything that decides what the instances go through.
 pub struct Impact<'a> {
     pub resource: &'a Resource,
-    pub kind: SetKind,
+    /// One of these two is null for an extension resource that is created or deleted.
     pub prior: &'a Value,
     pub planned: &'a Value,
-    pub changes: &'a [Change],
+    /// Only write-only values come from it.
+    pub config: &'a Value,
+    pub memory: &'a Memory,
+    pub once_applied: &'a Provenance,
+    pub ignored: &'a Ignored,
     pub features: &'a Features,
-    /// What an earlier, unfinished apply left.
-    pub pending: Option<&'a Pending>,
-    /// The last state whose instances were all seen healthy.
-    pub healthy: Option<Value>,
+    pub history: &'a History,
+    pub set: Shape,
 }
 
-impl Impact<'_> {
-    pub fn goal(&self) -> Goal {
-        let policy = policy(self.planned);
-        let as_azurerm = policy.is_none()
-            && self.azurerm_would_roll()
-            && self.features.declared
-            && self.features.roll_instances_when_required;
-        let follows_latest = self.planned.at("source_image_reference.version").text().eq_ignore_ascii_case("latest");
-        let os_upgrades = if self.kind == SetKind::Legacy { "automatic_os_upgrade" } else { OS_UPGRADES };
-        // Azure wants every instance on one image while automatic OS upgrades are on.
-        let suspend = self.prior.at(os_upgrades).is_true() && self.affects_instances();
-        Goal {
-            policy,
-            manual: match as_azurerm {
-                true => ManualMoves::OneAtATime { reimage: self.features.reimage_on_manual_upgrade },
-                false => ManualMoves::LeaveAlone,
-            },
-            start_os_upgrade: as_azurerm
-                && self.mode() == "Automatic"
-                && follows_latest
-                && self.has_change_that_azurerm_rolls(),
-            needs_reimage: policy.is_some() && self.has(Effect::Reimage),
-            upgrade_reimages: self.has(Effect::NewImage),
-            can_roll_back: self.healthy.is_some(),
-            model_is_proven: self.keeps_healthy_model(),
-            suspend_automatic_os_upgrade: suspend.then(|| self.planned.at(os_upgrades).is_true()),
-            pending: self.pending.cloned(),
+/// What an apply is to do.
+pub struct Course<'a> {
+    pub goal: Goal,
+    pub requests: Requests<'a>,
+    pub(crate) changes: Vec<Change>,
+}
+
+impl<'a> Impact<'a> {
+    /// The course and its forecast. While the mode is not known, those of the mode in which the most happens.
+    pub fn foresee(&self) -> (Course<'a>, Forecast) {
+        let in_mode = |mode| {
+            let course = self.course_in(mode);
+            let forecast = vmss_rollout::forecast(&course.goal, &self.history.ledger);
+            (course, forecast)
+        };
+        let worse = |one: (Course<'a>, Forecast), other: (Course<'a>, Forecast)| {
+            if other.1.worst > one.1.worst { other } else { one }
+        };
+        match self.set.mode {
+            Some(mode) => in_mode(mode),
+            None => [Mode::Rolling, Mode::Manual].map(in_mode).into_iter().fold(in_mode(Mode::Automatic), worse),
         }
+    }
+
+    pub fn course(&self) -> Course<'a> {
+        self.course_in(self.set.mode.unwrap_or(Mode::Automatic))
     }
 
     /// The `rollout` block goes and nothing is written, so what it left unfinished stays so.
     pub fn abandons_rollout(&self) -> bool {
-        policy(self.prior).is_some()
-            && policy(self.planned).is_none()
-            && self.changes.iter().all(|change| change.local && !change.one_way)
+        let has_block = |value| policy(value).is_some();
+        let changes_nothing =
+            || self.between(self.prior, self.planned).changes().iter().all(|it| it.local && !it.one_way);
+        has_block(self.prior) && !self.planned.is_null() && !has_block(self.planned) && changes_nothing()
     }
 
-    /// `""` while it is unknown.
-    pub fn mode(&self) -> &str {
-        self.planned.get(self.kind.mode_path()).text()
+    /// The value whose `rollout` block and ceiling count.
+    pub(crate) fn settings(&self) -> &'a Value {
+        if self.planned.is_null() { self.prior } else { self.planned }
     }
 
-    /// Running instances need at least an upgrade to get the change.
-    pub fn affects_instances(&self) -> bool {
-        self.changes.iter().any(|change| change.effect >= Effect::Upgrade)
-    }
+    fn course_in(&self, mode: Mode) -> Course<'a> {
+        let is_update = !self.prior.is_null() && !self.planned.is_null();
+        let changes = if is_update { self.between(self.prior, self.planned).changes().to_vec() } else { Vec::new() };
+        let backlog = self.history.ledger.backlog();
+        let stance = self.resource.stance_on(&changes, self.settings(), (mode, self.features), &backlog, self.ignored);
+        let from_present = if is_update { self.resource.delta(&changes, self.prior, self.planned) } else { AN_UPGRADE };
+        let mut change =
+            NewModel { from_present, from_baseline: self.since_baseline(self.planned), ..NewModel::default() };
 
-    pub(crate) fn has(&self, effect: Effect) -> bool {
-        self.changes.iter().any(|change| change.effect == effect)
-    }
-
-    pub(crate) fn azurerm_would_roll(&self) -> bool {
-        let resumes = self.pending.is_some_and(|pending| pending.rolls_without_block);
-        matches!(self.kind, SetKind::Uniform(_)) && (self.has_change_that_azurerm_rolls() || resumes)
-    }
-
-    /// Only tags, the count and our own settings differ from the state that was seen healthy.
-    fn keeps_healthy_model(&self) -> bool {
-        let Some(healthy) = &self.healthy else { return false };
-        // Of the local arguments, only the versions of write-only secrets are one-way.
-        let harmless = |change: &Change| {
-            (change.local && change.effect == Effect::InPlace && !change.one_way)
-                || ["tags", self.kind.capacity_path()].contains(&change.path.to_string().as_str())
+        let (while_stopped, interim) = self.while_stopped(&changes);
+        let forward = match self.writing(&interim, self.planned) {
+            Writing::Update(update) => {
+                change.sends_unrecorded_secrets = update.sends_unrecorded_secrets();
+                change.changes_secrets = changes.iter().any(|change| change.secret);
+                change.restores_secrets = self.restores_secrets(&changes, stance, mode);
+                Writing::Update(if change.restores_secrets {
+                    Box::new(self.restoring(*update, stance))
+                } else {
+                    update
+                })
+            }
+            other => other,
         };
-        let since = changes(&self.resource.block, healthy, self.planned, &Facts::default());
-        since.iter().chain(self.changes).all(harmless) && !self.pending.is_some_and(Pending::owes_reimages)
+        // What is unknown at plan encodes as nothing.
+        let at_least = |wanted: &dyn Fn(&Change) -> bool| {
+            usize::from(changes.iter().any(|it| it.unknown && !it.local && wanted(it)))
+        };
+        let back = stance.strategy.is_gated().then(|| self.way_back(&forward, at_least(&|_| true))).flatten();
+        let (back, undo) = back.unzip();
+        let extension =
+            (self.resource.family == Family::Extension).then(|| self.settings().get("name").text().trim().to_owned());
+        let requests = Requests { extension, while_stopped, forward, back };
+        let goal = Goal {
+            stance,
+            mode,
+            azure: self.set.azure,
+            writes: Writes {
+                while_stopped: requests.stopped_stages().max(at_least(&|it| it.effect == Effect::Deallocate)),
+                ordinary: requests.forward.stages().max(at_least(&|it| it.effect != Effect::Deallocate)),
+            },
+            change,
+            undo,
+            staying: self.set.staying(),
+            added: self.set.wanted.saturating_sub(self.set.had),
+            zones: self.set.zones,
+            os_upgrades: self.os_upgrades(&changes, backlog.has_mixed_images),
+            starts_os_upgrade: !stance.strategy.is_gated()
+                && mode == Mode::Automatic
+                && self.azurerm_would_upgrade_os(&changes),
+            ceiling: ceiling(self.settings()),
+            extensions: &self.resource.own_parts(self.prior) | &self.resource.own_parts(self.planned),
+        };
+        Course { goal, requests, changes }
     }
 
-    fn has_change_that_azurerm_rolls(&self) -> bool {
-        self.changes.iter().any(|change| !change.local && ROLLED_BY_AZURERM.contains(&change.path.head()))
+    fn between(&self, from: &Value, to: &Value) -> Update<'a> {
+        Update::new(self.resource, from, to, self.config, self.memory, self.once_applied)
+    }
+
+    fn writing(&self, from: &Value, to: &Value) -> Writing<'a> {
+        match (from.is_null(), to.is_null()) {
+            (_, true) => Writing::Delete,
+            (true, false) => Writing::Create { body: self.resource.create_body(to, self.config), state: to.clone() },
+            (false, false) => Writing::Update(Box::new(self.between(from, to))),
+        }
+    }
+
+    /// The update that needs the instances off, and the state after it.
+    fn while_stopped(&self, changes: &[Change]) -> (Option<Update<'a>>, Value) {
+        let mut interim = self.prior.clone();
+        let arguments: Vec<_> =
+            changes.iter().filter(|it| it.effect == Effect::Deallocate).map(|it| it.path.head()).collect();
+        arguments.iter().for_each(|name| interim.set(name, self.planned.get(name).clone()));
+        let update =
+            || Update::new(self.resource, self.prior, &interim, self.config, self.memory, &self.memory.provenance);
+        ((!arguments.is_empty()).then(update), interim)
+    }
+
+    /// The baseline's state, and what was known of its secrets.
+    fn baseline(&self) -> (Value, Memory) {
+        match self.history.baseline(self.resource) {
+            Some((state, provenance)) => (state, Memory { provenance: provenance.clone(), ..self.memory.clone() }),
+            None => (self.prior.clone(), self.memory.clone()),
+        }
+    }
+
+    fn since_baseline(&self, state: &Value) -> Delta {
+        let (baseline, memory) = self.baseline();
+        self.resource.delta_between(&baseline, state, self.config, &memory)
+    }
+
+    /// The writes that take back this change and the unproven ones before it. Tags, the count and whatever else the
+    /// instances do not run go back only to what they were before this apply.
+    fn way_back(&self, forward: &Writing<'a>, at_least: usize) -> Option<(Writing<'a>, Undo)> {
+        let (baseline, memory) = self.baseline();
+        let (back, reached, from_present) = match forward {
+            Writing::Update(update) if !baseline.is_null() => {
+                let mut target = self.prior.clone();
+                let earlier = Update::new(self.resource, &baseline, self.prior, &NULL, &memory, &memory.provenance);
+                for change in earlier.changes().iter().filter(|it| self.resource.concerns_instances(it) && !it.local) {
+                    if !self.ignored.contains(self.resource.argument_at(&change.path)) {
+                        self.resource.block.copy(change.path.head(), &baseline, &mut target);
+                    }
+                }
+                let undo = update.undo((&target, &memory.provenance), self.config, self.once_applied);
+                let reached = update.reachable(&target);
+                let from_present = self.resource.delta(undo.changes(), self.planned, &reached);
+                (Writing::Update(Box::new(undo)), reached, from_present)
+            }
+            Writing::Delete if baseline.is_null() || !self.can_create_again(&baseline, &memory) => return None,
+            _ => (self.writing(&NULL, &baseline), baseline, AN_UPGRADE),
+        };
+        let change = NewModel { from_present, from_baseline: self.since_baseline(&reached), ..NewModel::default() };
+        let undo = Undo { writes: back.stages().max(at_least), change };
+        (undo.writes > 0 && !from_present.is_empty()).then_some((back, undo))
+    }
+
+    /// A deleted extension comes back only if state has its protected settings.
+    fn can_create_again(&self, state: &Value, memory: &Memory) -> bool {
+        memory.provenance != Provenance::Imported && state.get("protected_settings_wo_version").is_null()
+    }
+
+    /// Whether to put our secrets back after a write that may have replaced them. Where that is only possible, it
+    /// waits for an apply in which it disturbs no instance that would otherwise be left alone.
+    fn restores_secrets(&self, changes: &[Change], stance: Stance, mode: Mode) -> bool {
+        let (ledger, resource) = (&self.history.ledger, self.resource);
+        let backlog = ledger.backlog();
+        let mut concerning = changes.iter().filter(|change| !change.local && resource.concerns_instances(change));
+        match backlog.secrets {
+            Doubt::None => false,
+            _ if ledger.standing(stance) == Standing::Unfinished(Reason::SecretsInDoubt) => true,
+            // What a killed apply began is being finished or taken back, and its secrets may have been reverted alone.
+            Doubt::Accompanied => {
+                (backlog.drift_is_open && !stance.ignores_drift && ledger.standing(stance).is_unfinished())
+                    || concerning.any(|change| backlog.drifted.contains(resource.argument_at(&change.path)))
+            }
+            Doubt::Possible | Doubt::Likely => {
+                concerning.next().is_some() || (mode == Mode::Manual && changes.iter().any(|change| !change.local))
+            }
+        }
+    }
+
+    /// Sending protected settings can run an extension again, so they go only where they are the likely culprit.
+    fn restoring(&self, update: Update<'a>, stance: Stance) -> Update<'a> {
+        let sends_all = stance.duty == Duty::OwnChange || self.history.ledger.backlog().secrets == Doubt::Likely;
+        update.resending(self.config, self.once_applied, |change| {
+            (sends_all || change.effect == Effect::Reimage) && !self.ignored.contains(change.path.head())
+        })
+    }
+
+    fn os_upgrades(&self, changes: &[Change], has_mixed_images: bool) -> OsUpgrades {
+        let is_legacy = self.resource.family == Family::ScaleSet(SetKind::Legacy);
+        let switch = if is_legacy { "automatic_os_upgrade" } else { OS_UPGRADES };
+        let changes_image = changes.iter().any(|change| IMAGES.contains(&change.path.head()));
+        match (self.prior.at(switch).is_true(), self.planned.at(switch).is_true()) {
+            (true, resumed) if changes_image => OsUpgrades::Suspended { resumed },
+            (false, true) if changes_image || has_mixed_images => OsUpgrades::SwitchedOnLast,
+            _ => OsUpgrades::AsWritten,
+        }
+    }
+
+    fn azurerm_would_upgrade_os(&self, changes: &[Change]) -> bool {
+        let follows_latest = self.planned.at("source_image_reference.version").text().eq_ignore_ascii_case("latest");
+        follows_latest && self.features.rolls_instances() && self.resource.azurerm_would_roll(changes)
     }
 }

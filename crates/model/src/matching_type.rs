@@ -4,7 +4,8 @@ use serde_json::Value as Json;
 use vmss_compute::{PROFILE, is_flexible};
 
 use crate::json;
-use crate::resource::{Family, Os, Resource, SetKind};
+use crate::kinds::{Os, SetKind};
+use crate::resource::{Family, Resource};
 use crate::resources::resources;
 use crate::value::Value;
 

@@ -14,6 +14,9 @@ use crate::value::Value;
 pub struct Memory {
     pub provenance: Provenance,
     pub facts: Facts,
+    /// We created it, so a secret that state lacks is one that it does not have.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub holds_every_secret: bool,
 }
 
 /// Who last wrote the state, which decides what a gap in it means.

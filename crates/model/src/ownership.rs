@@ -29,12 +29,13 @@ pub(crate) fn spare_others(planned: &mut Value, prior: &Value, provenance: &Prov
     if others.is_empty() {
         return None;
     }
+    // With no block at all, azurerm leaves every extension alone too, so that needs no word.
+    let unsure = !matches!(provenance, Provenance::Applied { .. }) && !declared.is_empty();
     planned.set("extension", declared.iter().chain(others.iter().copied()).cloned().collect());
     let detail = format!(
         "The scale set has {}, which no extension block declares and which may be someone else's. \
          To remove one, declare it, apply any change (a tag will do), then delete its block.",
         list(others.iter().map(|item| format!("{:?}", item.get("name").text())), "and")
     );
-    let unsure = !matches!(provenance, Provenance::Applied { .. });
     unsure.then(|| Diagnostic::warning("Undeclared extensions are left alone", detail))
 }

@@ -3,7 +3,7 @@
 use crate::blocks::extension::WRITE_ONLY_SETTINGS;
 use crate::diagnostic::{Diagnostic, list};
 use crate::effect::Effect;
-use crate::memory::{Facts, Memory, Provenance};
+use crate::memory::{Memory, Provenance};
 use crate::ownership::{extension_names, spare_others};
 use crate::path::Path;
 use crate::resource::{Family, Resource};
@@ -24,8 +24,6 @@ pub struct Plan {
     pub provenance: Provenance,
     /// The set is to be made with no instances, only because no count is given.
     pub(crate) starts_empty: bool,
-    /// Protected settings that state lacks are sent, and may not be what Azure has.
-    pub(crate) resends_extension_secrets: bool,
     /// The unknown values that keep a rule from running.
     pub(crate) awaited: Vec<Path>,
 }
@@ -104,21 +102,19 @@ impl Resource {
         // The plan never holds a secret that is given in its write-only form.
         let held = secrets::held(&self.block, &mut plan.planned);
         let plain: Vec<Path> = unread.iter().filter(|path| held.contains(&path.to_string())).cloned().collect();
-        let applies = !plan.changes.is_empty() || prior.get(PENDING).is_true();
+        // Without a record of them, a later change to an imported resource's secrets would never show. State that
+        // azurerm wrote waits for another change, since adopting it must plan nothing.
+        let applies_anyway =
+            prior.get(PENDING).is_true() || (memory.provenance == Provenance::Imported && !plain.is_empty());
+        let applies = !plan.changes.is_empty() || applies_anyway;
         if !applies {
             secrets::replace(&self.block, &mut plan.planned, prior, &plain, Value::clone);
-        } else if plan.changes.iter().all(|change| change.unknown) && !prior.get(PENDING).is_true() {
+        } else if plan.changes.iter().all(|change| change.unknown) && !applies_anyway {
             // Whether they are recorded depends on whether anything turns out to change.
             secrets::replace(&self.block, &mut plan.planned, prior, &plain, |_| Value::Unknown);
         }
         plan.diagnostics.extend(unread_warning(&plain, applies).into_iter().chain(spared));
-        plan.resends_extension_secrets = applies && unread.iter().any(|path| path.head() == "extension");
         plan
-    }
-
-    /// Whether going from one state to the other asks anything of running instances.
-    pub fn concerns_instances(&self, before: &Value, after: &Value) -> bool {
-        changes(&self.block, before, after, &Facts::default()).iter().any(|change| change.effect >= Effect::Upgrade)
     }
 
     /// What differs, apart from secrets that state merely lacks.

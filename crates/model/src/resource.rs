@@ -7,6 +7,7 @@ use serde_json::Value as Json;
 use crate::block::Block;
 use crate::diagnostic::Diagnostic;
 use crate::formats::duration;
+use crate::kinds::{Os, SetKind};
 use crate::resources::{flex, machine};
 use crate::rule::{self, Moment};
 use crate::value::{NULL, Value};
@@ -27,19 +28,6 @@ pub enum Family {
     Machine(Os),
     Extension,
     StandbyPool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SetKind {
-    Flex,
-    Uniform(Os),
-    Legacy,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Os {
-    Linux,
-    Windows,
 }
 
 /// What Terraform asks of a resource. Each has its own timeout.
@@ -69,9 +57,7 @@ impl Family {
     pub fn timeout(self, value: &Value, call: Call) -> Duration {
         match call {
             Call::Read => read_timeout(value),
-            Call::Create => timeout(value, "create", self.write_minutes()),
-            Call::Update => timeout(value, "update", self.write_minutes()),
-            Call::Delete => timeout(value, "delete", self.write_minutes()),
+            _ => call.given_timeout(value).unwrap_or(Duration::from_secs(60 * self.write_minutes())),
         }
     }
 
@@ -84,23 +70,25 @@ impl Family {
     }
 }
 
+impl Call {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Call::Create => "create",
+            Call::Read => "read",
+            Call::Update => "update",
+            Call::Delete => "delete",
+        }
+    }
+
+    /// What the value's `timeouts` block says for this call.
+    pub fn given_timeout(self, value: &Value) -> Option<Duration> {
+        duration::timeout(value.get("timeouts").get(self.name()).text())
+    }
+}
+
 /// The same for every resource and data source.
 pub fn read_timeout(value: &Value) -> Duration {
-    timeout(value, "read", 5)
-}
-
-fn timeout(value: &Value, name: &str, default_minutes: u64) -> Duration {
-    duration::timeout(value.get("timeouts").get(name).text()).unwrap_or(Duration::from_secs(default_minutes * 60))
-}
-
-impl SetKind {
-    pub fn mode_path(self) -> &'static str {
-        if self == SetKind::Legacy { "upgrade_policy_mode" } else { "upgrade_mode" }
-    }
-
-    pub fn capacity_path(self) -> &'static str {
-        if self == SetKind::Legacy { "sku.capacity" } else { "instances" }
-    }
+    Call::Read.given_timeout(value).unwrap_or(Duration::from_secs(5 * 60))
 }
 
 impl Resource {
@@ -120,7 +108,7 @@ impl Resource {
     /// A stored state in today's schema, whichever release of azurerm or of ours wrote it.
     pub fn upgrade(&self, stored: Value) -> Result<Value, String> {
         let mut state = self.block.conform(stored)?;
-        self.block.fill_twins(&mut state);
+        self.block.fill_aliases(&mut state);
         Ok(state)
     }
 
@@ -152,6 +140,11 @@ impl Resource {
             Family::Machine(_) if value.get("admin_username").is_blank() => machine::NEEDS_AN_IMAGE,
             _ => &[],
         }
+    }
+
+    /// Whether the value is of a set that builds instances, or of an extension on one.
+    pub fn has_instances(&self, value: &Value) -> bool {
+        matches!(self.family, Family::ScaleSet(_) | Family::Extension) && !self.is_placement_only(value)
     }
 
     pub(crate) fn is_placement_only(&self, value: &Value) -> bool {

@@ -70,6 +70,13 @@ impl Value {
         }
     }
 
+    /// Gives a member that was left to Azure the value that it is known to get.
+    pub(crate) fn foretell(&mut self, name: &str, value: impl Into<Value>) {
+        if *self.get(name) == Value::Computed {
+            self.set(name, value.into());
+        }
+    }
+
     /// The items of a list, or a lone object as the one item of its block.
     pub fn items(&self) -> &[Value] {
         match self {

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use serde_json::Value as Json;
 use vmss_arm::{Context, Error, ResourceId, Route};
 use vmss_compute::{API_VERSION, MACHINE, SCALE_SET, is_flexible};
-use vmss_fleet::{Currency, Health, Instance};
 use vmss_model::data_sources::{DataSource, Subject, placement_in};
 use vmss_model::json::{self, items, text};
 use vmss_model::{Diagnostic, Value, read_timeout, squeeze};
+use vmss_rollout::{Focus, Health, Instance, ModelStatus, Who};
 
 use crate::Provider;
 use crate::addresses::{self, SET_NETWORK_API};
@@ -47,7 +47,7 @@ impl Provider {
     }
 
     async fn scale_set(&self, ctx: &Context, id: &ResourceId, subject: Subject) -> Result<Option<Json>, Error> {
-        let Some(mut set) = self.client.get(ctx, &id.at(API_VERSION)).await? else { return Ok(None) };
+        let Some(mut set) = vmss_fleet::read_set(&self.client, ctx, id).await? else { return Ok(None) };
         if subject == Subject::SetWithInstances {
             let instances = self.instances(ctx, id, &set).await?;
             json::set(&mut set, "instances", instances);
@@ -56,7 +56,7 @@ impl Provider {
     }
 
     async fn instances(&self, ctx: &Context, id: &ResourceId, set: &Json) -> Result<Vec<Json>, Error> {
-        let fleet = vmss_fleet::observe(&self.client, ctx, id, set).await?;
+        let fleet = vmss_fleet::observe(&self.client, ctx, id, set, &Focus::on(Who::Everyone)).await?;
         let flexible = is_flexible(set);
         let (mut interfaces, mut public) = (HashMap::<String, Vec<Json>>::new(), HashMap::new());
         if !flexible && !fleet.instances.is_empty() {
@@ -74,7 +74,11 @@ impl Provider {
                 true => self.interfaces_of_member(ctx, id, instance).await?,
                 false => interfaces.remove(&instance.id).unwrap_or_default(),
             };
-            all.push(describe(instance, addresses::of(&self.client, ctx, &own, &public).await?));
+            all.push(describe(
+                instance,
+                fleet.model_status(instance),
+                addresses::of(&self.client, ctx, &own, &public).await?,
+            ));
         }
         Ok(all)
     }
@@ -95,20 +99,21 @@ impl Provider {
     }
 }
 
-fn describe(instance: &Instance, mut described: Json) -> Json {
+fn describe(instance: &Instance, model: ModelStatus, mut described: Json) -> Json {
     let health = match instance.health {
         Health::Healthy => "healthy",
         Health::Unhealthy => "unhealthy",
         Health::Initializing => "initializing",
-        Health::Unknown => "unknown",
+        Health::Unknown | Health::Unread => "unknown",
     };
-    let members: [(&str, Json); 8] = [
+    let members: [(&str, Json); 9] = [
         ("instance_id", instance.id.clone().into()),
         ("name", instance.name.clone().into()),
         ("computer_name", instance.computer_name.clone().into()),
         ("virtual_machine_id", instance.vm_id.clone().into()),
         ("zone", instance.zone.clone().into()),
-        ("latest_model_applied", (instance.model == Currency::Current).into()),
+        ("latest_model_applied", (model == ModelStatus::Current).into()),
+        ("model", model.word().into()),
         ("power_state", instance.power.clone().into()),
         ("health", health.into()),
     ];

@@ -17,12 +17,12 @@ use std::time::Duration;
 
 use tokio::sync::OnceCell;
 use vmss_arm::{CancellationToken, Client, Context, Transport};
-use vmss_fleet::{Message, Outcome};
 use vmss_model::{Diagnostic, Features, Value};
+use vmss_rollout::Message;
 
 pub use actions::{Action, actions};
 pub use config::provider_block;
-pub use lifecycle::{Answer, Planned, Stored};
+pub use lifecycle::{Planned, Response, Stored};
 pub use list::{Found, list_block, listable};
 pub use plugin::serve;
 pub use private::Private;
@@ -75,8 +75,4 @@ fn error_of(message: Message) -> Diagnostic {
 
 fn warning_of(message: Message) -> Diagnostic {
     Diagnostic::warning(message.summary, message.detail)
-}
-
-fn diagnostics_of(outcome: Outcome) -> Vec<Diagnostic> {
-    outcome.failure.map(error_of).into_iter().chain(outcome.warnings.into_iter().map(warning_of)).collect()
 }

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 
 use serde_json::Value as Json;
 use vmss_arm::{Context, Error, ResourceId, Route};
-use vmss_fleet::Role;
 use vmss_model::field::text;
 use vmss_model::{Block, Diagnostic, Family, Resource, Value, json, one, read_timeout, resources};
+use vmss_rollout::{Focus, Role};
 
 use crate::Provider;
 use crate::target::bad_name;
@@ -75,7 +75,7 @@ impl Provider {
         for set in vms.iter().filter_map(set_of).collect::<HashSet<_>>() {
             let live = vmss_fleet::read_set(&self.client, ctx, &set).await?;
             let Some(live) = live.filter(vmss_compute::has_model) else { continue };
-            let instances = vmss_fleet::observe(&self.client, ctx, &set, &live).await?.instances;
+            let instances = vmss_fleet::observe(&self.client, ctx, &set, &live, &Focus::default()).await?.instances;
             let own = instances.iter().filter(|instance| instance.role != Role::Attached);
             built.extend(own.map(|instance| (set.clone(), instance.name.to_lowercase())));
         }

@@ -6,8 +6,7 @@ use std::time::Duration;
 use serde_json::Value as Json;
 use tokio::sync::OwnedMutexGuard;
 use vmss_arm::{Client, Context, Error, ResourceId, Route};
-use vmss_fleet::Fleet;
-use vmss_model::{Call, Diagnostic, Family, Resource, Value, read_timeout};
+use vmss_model::{Call, Diagnostic, Family, Resource, Value, json, read_timeout};
 
 use crate::Provider;
 use crate::lifecycle::machine;
@@ -21,6 +20,8 @@ pub struct Target<'a> {
     pub resource: &'a Resource,
     pub id: ResourceId,
     pub ctx: Context,
+    /// A `timeouts` block has set the deadline, so it does not follow the work.
+    has_fixed_deadline: bool,
 }
 
 impl Provider {
@@ -33,7 +34,8 @@ impl Provider {
         call: Call,
     ) -> Result<Target<'a>, Diagnostic> {
         let ctx = self.context(resource.family.timeout(value, call));
-        Ok(Target { provider: self, resource, id: parse_id(id, resource.family.arm_type())?, ctx })
+        let id = parse_id(id, resource.family.arm_type())?;
+        Ok(Target { provider: self, resource, id, ctx, has_fixed_deadline: call.given_timeout(value).is_some() })
     }
 
     /// Where a planned resource will be.
@@ -51,7 +53,7 @@ impl Provider {
             }
             family => self.id_of(&ctx, planned, family.arm_type()).await?,
         };
-        Ok(Target { provider: self, resource, id, ctx })
+        Ok(Target { provider: self, resource, id, ctx, has_fixed_deadline: call.given_timeout(planned).is_some() })
     }
 
     /// From `name` and `resource_group_name`, in the provider's subscription.
@@ -98,14 +100,21 @@ impl Target<'_> {
         self.id.parent().unwrap_or_else(|| self.id.clone())
     }
 
-    pub async fn lock(&self, verb: &str) -> Result<OwnedMutexGuard<()>, Diagnostic> {
-        let held = self.provider.locks.hold(&self.ctx, &self.set()).await;
+    /// Waits for the other writes to its scale set. Unless the deadline is fixed, its own time starts after them.
+    pub async fn lock(&mut self, verb: &str) -> Result<OwnedMutexGuard<()>, Diagnostic> {
+        let held = self.provider.locks.hold(&self.allowed(Duration::MAX), &self.set()).await;
+        self.ctx = self.allowed(Duration::ZERO);
         held.map_err(|stop| {
             self.failed(
                 verb,
                 format!("{stop} It was still waiting for another write to the same scale set, and changed nothing."),
             )
         })
+    }
+
+    /// Its context, with at least the `needed` time from now unless the deadline is fixed.
+    pub fn allowed(&self, needed: Duration) -> Context {
+        if self.has_fixed_deadline { self.ctx.clone() } else { self.ctx.extended(self.ctx.timeout().max(needed)) }
     }
 
     /// Its JSON, or `None` if Azure says that it does not exist.
@@ -121,10 +130,21 @@ impl Target<'_> {
         }
     }
 
-    /// The instances of this scale set, as they are now.
-    pub async fn fleet(&self) -> Result<Fleet, Error> {
-        let live = self.fetch().await?.unwrap_or_default();
-        vmss_fleet::observe(self.client(), &self.ctx, &self.id, &live).await
+    /// The same, but for an extension the JSON of its scale set, which holds the extension's too.
+    pub async fn fetch_whole(&self) -> Result<Option<Json>, Error> {
+        match self.resource.family {
+            Family::Extension => vmss_fleet::read_set(self.client(), &self.ctx, &self.set()).await,
+            _ => self.fetch().await,
+        }
+    }
+
+    /// Its own part of what [`Target::fetch_whole`] gave.
+    pub fn within<'j>(&self, whole: &'j Json) -> Option<&'j Json> {
+        let is_it = |extension: &&Json| json::text(extension, "name").eq_ignore_ascii_case(self.id.name());
+        match self.resource.family {
+            Family::Extension => vmss_compute::extensions(whole).iter().find(is_it),
+            _ => Some(whole),
+        }
     }
 
     /// The state that `live` amounts to, in the light of `basis`.
@@ -139,6 +159,11 @@ impl Target<'_> {
     /// The same resource with time of its own, whatever ended the operation.
     pub fn afterwards(&self) -> Self {
         let allowed = if self.provider.cancel.is_cancelled() { LAST_LOOK } else { read_timeout(&Value::Null) };
+        self.with_fresh_time(allowed)
+    }
+
+    /// The same resource with a deadline that Ctrl-C does not end.
+    pub fn with_fresh_time(&self, allowed: Duration) -> Self {
         Target { ctx: self.ctx.fresh(allowed), ..self.clone() }
     }
 

@@ -1,19 +1,51 @@
 //! What one look at a scale set shows.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Digest, Model, Stamp};
+use crate::pace::HEALTH_LAG;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Fleet {
     pub mode: Mode,
     /// The model has a load balancer probe or an application health extension.
     pub has_health_source: bool,
     pub is_spot: bool,
+    /// The set's own provisioning state is `Failed`.
+    pub has_failed: bool,
     pub capacity: usize,
+    pub model: Model,
     pub instances: Vec<Instance>,
+    /// The latest time that any instance's view mentions, which is about when the look was taken.
+    pub as_of: Option<Stamp>,
+    /// How many pages the set's list of instances had. Azure rations them.
+    pub list_pages: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The instances whose own view a look must read where the lists lack it, as they do on a Flexible set.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Focus {
+    pub who: Who,
+    /// The parts of the model to read from them, besides their health.
+    pub parts: BTreeSet<String>,
+    /// The instances that are known to be members. Only its own view tells whether any other is on standby.
+    pub members: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Who {
+    #[default]
+    Nobody,
+    These(BTreeSet<String>),
+    Everyone,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Mode {
+    #[default]
     Manual,
     Automatic,
     Rolling,
@@ -28,7 +60,11 @@ pub struct Instance {
     pub role: Role,
     /// Protected from scale set actions.
     pub protected: bool,
-    pub model: Currency,
+    /// Azure's `latestModelApplied`, which a Flexible member lacks.
+    pub reported: ModelStatus,
+    pub mismatch: Mismatch,
+    /// The parts that it shows, keyed as in [`Model::parts`]. `None` is one that was not read.
+    pub parts: BTreeMap<String, Option<Digest>>,
     pub health: Health,
     pub provisioning: Provisioning,
     /// The word after `PowerState/`, in lower case.
@@ -37,17 +73,20 @@ pub struct Instance {
     pub unallocated: bool,
     /// Names the exact image. When it changes, the OS disk has been replaced.
     pub image: Option<String>,
-    /// When Azure last finished work on it. Only ever compared for equality.
-    pub last_provisioned: Option<String>,
-    /// Azure's own timestamps show that it was created by the last write of the model, or after it.
-    pub newer_than_model: bool,
+    /// Stands for the name of its OS disk, which a reimage changes.
+    pub os_disk: Option<Digest>,
+    pub born: Option<Stamp>,
+    /// It has the profile as that was at this time, or a later one.
+    pub profile_time: Option<Stamp>,
+    /// When Azure last finished work on it.
+    pub provisioned: Option<Stamp>,
     pub computer_name: Option<String>,
     pub vm_id: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Role {
-    /// Built by the set from its model.
+    /// Built from the set's model, by the set or by its standby pool.
     #[default]
     Member,
     /// A VM with a definition of its own that joined a Flexible set.
@@ -57,11 +96,23 @@ pub enum Role {
 
 /// Whether an instance runs the set's latest model.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Currency {
+pub enum ModelStatus {
     Current,
     Stale,
     #[default]
     Unknown,
+}
+
+/// The costliest way in which an instance is seen to differ from the model.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mismatch {
+    #[default]
+    None,
+    /// It has a data disk that the model has dropped, or does not show its image.
+    MayLoseDisk,
+    Size,
+    /// Another image, or another size under an ephemeral OS disk.
+    OsDisk,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -72,6 +123,8 @@ pub enum Health {
     /// Azure says so, or says nothing.
     #[default]
     Unknown,
+    /// The look's [`Focus`] left it out.
+    Unread,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -86,7 +139,7 @@ pub enum Provisioning {
 }
 
 /// Why an instance does not count as healthy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Ailment {
     Unhealthy,
     Initializing,
@@ -129,11 +182,45 @@ pub struct Summary {
     pub protected: usize,
     pub current: usize,
     pub stale: usize,
-    /// Azure does not say which model these run. No rollout can change that, so a plan that
-    /// counted them as work would never be empty.
     pub unknown: usize,
     /// Evicted Spot instances are not counted.
     pub unhealthy: usize,
+}
+
+impl Mode {
+    /// From Azure's word for it, in any case. A set that names none is Manual.
+    pub fn named(name: &str) -> Mode {
+        let is = |word: &str| name.eq_ignore_ascii_case(word);
+        match () {
+            _ if is("Rolling") => Mode::Rolling,
+            _ if is("Automatic") => Mode::Automatic,
+            _ => Mode::Manual,
+        }
+    }
+}
+
+impl ModelStatus {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Current => "current",
+            Self::Stale => "stale",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+impl Focus {
+    pub fn on(who: Who) -> Focus {
+        Focus { who, ..Focus::default() }
+    }
+
+    pub fn includes(&self, id: &str) -> bool {
+        match &self.who {
+            Who::Nobody => false,
+            Who::These(ids) => ids.contains(id),
+            Who::Everyone => true,
+        }
+    }
 }
 
 impl Fleet {
@@ -158,7 +245,7 @@ impl Fleet {
                 Health::Healthy => None,
                 Health::Unhealthy => Some(Ailment::Unhealthy),
                 Health::Initializing => Some(Ailment::Initializing),
-                Health::Unknown => Some(Ailment::NoHealthReport),
+                Health::Unknown | Health::Unread => Some(Ailment::NoHealthReport),
             },
             (Provisioning::Succeeded, ..) => Some(Ailment::NotRunning),
             _ => Some(Ailment::Provisioning),
@@ -170,26 +257,67 @@ impl Fleet {
         self.is_spot && instance.is_deallocated()
     }
 
-    pub fn summary(&self) -> Summary {
-        let running = |model| self.movable().filter(|instance| instance.model == model).count();
-        Summary {
-            total: self.members().count(),
-            protected: self.members().filter(|instance| instance.protected).count(),
-            current: running(Currency::Current),
-            stale: running(Currency::Stale),
-            unknown: running(Currency::Unknown),
-            unhealthy: self.ailing().len(),
+    /// What this look alone can tell. A VM that shows no difference may still differ in what it does not show, so it
+    /// is current only if Azure says so or it was built from the present profile.
+    pub fn model_status(&self, instance: &Instance) -> ModelStatus {
+        let is_recent = instance.profile_time.zip(self.model.written).is_some_and(|(has, model)| has >= model);
+        match instance.reported {
+            ModelStatus::Unknown if instance.has_other_image_or_size() => ModelStatus::Stale,
+            ModelStatus::Unknown if is_recent => ModelStatus::Current,
+            ModelStatus::Unknown if self.lacks_a_part(instance) => ModelStatus::Stale,
+            reported => reported,
         }
     }
 
-    pub(crate) fn ailing(&self) -> Vec<(&str, Ailment)> {
-        let in_service = self.movable().filter(|instance| !self.is_evicted(instance));
-        in_service.filter_map(|each| Some((each.id.as_str(), self.ailment(each)?))).collect()
+    pub fn summary(&self) -> Summary {
+        let running = |status| self.movable().filter(|instance| self.model_status(instance) == status).count();
+        let is_ailing = |instance: &&Instance| !self.is_evicted(instance) && self.ailment(instance).is_some();
+        Summary {
+            total: self.members().count(),
+            protected: self.members().filter(|instance| instance.protected).count(),
+            current: running(ModelStatus::Current),
+            stale: running(ModelStatus::Stale),
+            unknown: running(ModelStatus::Unknown),
+            unhealthy: self.movable().filter(is_ailing).count(),
+        }
+    }
+
+    /// Whether the look came so long after the last write and the last work that no lag can hide their effects.
+    pub fn is_at_rest(&self) -> bool {
+        let last = self.members().filter_map(|instance| instance.provisioned).chain(self.model.written).max();
+        let is_old = self.as_of.zip(last).is_some_and(|(now, last)| now >= last.plus(HEALTH_LAG));
+        (is_old || self.capacity == 0) && !self.members().any(Instance::is_busy)
+    }
+
+    /// Shows as initializing each instance whose work ended too recently for its health to be believed.
+    pub fn discount_recent_health(&mut self) {
+        for instance in self.instances.iter_mut().filter(|instance| instance.health == Health::Healthy) {
+            if self.as_of.zip(instance.provisioned).is_some_and(|(now, then)| now < then.plus(HEALTH_LAG)) {
+                instance.health = Health::Initializing;
+            }
+        }
+    }
+
+    /// An extension or disk that only the VM has proves nothing: policies and people add those to single VMs.
+    pub(crate) fn lacks_a_part(&self, instance: &Instance) -> bool {
+        self.model.parts.keys().any(|part| self.has_part(instance, part) == Some(false))
+    }
+
+    /// Whether the instance shows this part as the model has it, or lacks it as the model does. `None` if unread.
+    pub(crate) fn has_part(&self, instance: &Instance, part: &str) -> Option<bool> {
+        match instance.parts.get(part) {
+            Some(shown) => shown.map(|shown| Some(shown) == self.model.shown(part)),
+            None => Some(!self.model.parts.contains_key(part)),
+        }
     }
 
     /// The list lags behind the set, and an empty list would pass every check.
     pub(crate) fn is_missing_instances(&self) -> bool {
         self.capacity > 0 && self.instances.is_empty()
+    }
+
+    pub(crate) fn has_unread_health(&self) -> bool {
+        self.has_health_source && self.members().any(|instance| instance.health == Health::Unread)
     }
 }
 
@@ -200,6 +328,21 @@ impl Instance {
 
     pub(crate) fn is_deallocated(&self) -> bool {
         matches!(self.power.as_deref(), Some("deallocated" | "deallocating"))
+    }
+
+    pub(crate) fn is_on(&self) -> bool {
+        matches!(self.power.as_deref(), Some("running" | "starting"))
+    }
+
+    pub(crate) fn has_other_image_or_size(&self) -> bool {
+        matches!(self.mismatch, Mismatch::Size | Mismatch::OsDisk)
+    }
+}
+
+impl Ailment {
+    /// It is on its way up, which is neither health nor sickness.
+    pub(crate) fn is_passing(self) -> bool {
+        matches!(self, Self::Initializing | Self::Provisioning)
     }
 }
 

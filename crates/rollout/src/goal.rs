@@ -1,58 +1,175 @@
-//! What an apply asks of a rollout, and what it gets back.
+//! What a plan asks of a set's instances.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
-use crate::pending::Pending;
-use crate::policy::Policy;
+use serde::{Deserialize, Serialize};
+
+use crate::fleet::Mode;
+use crate::forecast::Disruption;
+use crate::ledger::{Duty, Ledger, Stance};
+use crate::strategy::{Policy, Strategy};
 
 #[derive(Clone, Debug, Default)]
 pub struct Goal {
-    /// The `rollout` block. With it, `manual` is not used.
-    pub policy: Option<Policy>,
-    /// Without the block: what to do with a Manual set's stale instances. A resume needs it too.
-    pub manual: ManualMoves,
+    pub stance: Stance,
+    /// The upgrade mode once the change is made.
+    pub mode: Mode,
+    pub azure: AzurePolicy,
+    pub writes: Writes,
+    pub change: NewModel,
+    /// How to take the unproven changes back, this one included. `None` if no write can.
+    pub undo: Option<Undo>,
+    /// How many of the instances that exist are still wanted, and how many more are.
+    pub staying: usize,
+    pub added: usize,
+    pub zones: usize,
+    pub os_upgrades: OsUpgrades,
     /// POST `osRollingUpgrade` after the write, as azurerm does for Automatic mode with `latest`.
-    pub start_os_upgrade: bool,
-    /// Only a reimage delivers the change (custom data, password, triggers). Needs the block.
-    pub needs_reimage: bool,
-    /// The image changes, so Azure's upgrade replaces the OS disk by itself. Whatever else needs
-    /// that disk replaced must be in the image's stage or an earlier one.
-    pub upgrade_reimages: bool,
-    /// A previous model is recorded as healthy, and the writer can write it.
-    pub can_roll_back: bool,
-    /// The new model is that healthy one, as after a change of tags.
-    pub model_is_proven: bool,
-    /// Switch automatic OS upgrade off around the writes, and afterwards set it to this value.
-    pub suspend_automatic_os_upgrade: Option<bool>,
-    /// What an earlier, unfinished apply saved.
-    pub pending: Option<Pending>,
+    pub starts_os_upgrade: bool,
+    /// `max_disruption`.
+    pub ceiling: Option<Disruption>,
+    /// The extensions that the resource declares, as keys of [`crate::Model::parts`].
+    pub extensions: BTreeSet<String>,
+}
+
+/// How many writes make up the change, in this order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Writes {
+    /// Those that Azure takes only while every instance is deallocated.
+    pub while_stopped: usize,
+    pub ordinary: usize,
+}
+
+/// A new model, as it differs from the present one and from the ledger's baseline.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct NewModel {
+    pub from_present: Delta,
+    pub from_baseline: Delta,
+    /// The writes carry secrets that Azure may or may not have already. If it has not, it marks every instance stale.
+    pub sends_unrecorded_secrets: bool,
+    /// They change secrets, which Azure does not show.
+    pub changes_secrets: bool,
+    /// They put our secrets back, after a write that may have replaced them.
+    pub restores_secrets: bool,
+}
+
+/// What an instance needs to get from one model to another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Delta {
+    pub upgrade: Option<UpgradeCost>,
+    /// Part of the difference arrives only on a new OS disk.
+    pub new_disk: bool,
+}
+
+/// What Azure's upgrade to the latest model does to an instance.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum UpgradeCost {
+    #[default]
+    MayRestart,
+    MayLoseDisk,
+    NewOsDisk,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum ManualMoves {
+pub struct Undo {
+    pub writes: usize,
+    pub change: NewModel,
+}
+
+/// The set's `rolling_upgrade_policy`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AzurePolicy {
+    pub batch_percent: usize,
+    pub crosses_zones: bool,
+    pub pause: Duration,
+    /// New instances take the places of the old ones.
+    pub surges: bool,
+}
+
+/// Azure takes a new image only while automatic OS upgrade is off, and switches that on only once every instance
+/// has the same image.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OsUpgrades {
+    /// The switch is an argument like any other.
     #[default]
-    LeaveAlone,
-    OneAtATime {
-        reimage: bool,
-    },
+    AsWritten,
+    /// It is on, and goes off before the first write. Afterwards it goes on again, or stays off.
+    Suspended { resumed: bool },
+    /// It is off, and goes on after everything else.
+    SwitchedOnLast,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Outcome {
-    /// How many stages of the new model Azure surely has, counting those that needed no write.
-    pub accepted: usize,
-    /// The previous model was written, or may have been: state must keep its old secrets and triggers.
-    pub rolled_back: bool,
-    /// The instances that we asked Azure to upgrade or reimage.
-    pub moved: BTreeSet<String>,
-    /// Save this for the next apply. `None` when nothing remains.
-    pub pending: Option<Pending>,
-    pub failure: Option<Message>,
-    pub warnings: Vec<Message>,
+impl Default for AzurePolicy {
+    fn default() -> Self {
+        Self { batch_percent: 20, crosses_zones: false, pause: Duration::ZERO, surges: false }
+    }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Message {
-    pub summary: String,
-    pub detail: String,
+impl Writes {
+    pub fn total(self) -> usize {
+        self.while_stopped + self.ordinary
+    }
+}
+
+impl Delta {
+    pub fn is_empty(self) -> bool {
+        self.upgrade.is_none() && !self.new_disk
+    }
+}
+
+impl Goal {
+    pub(crate) fn strategy(&self) -> Strategy {
+        self.stance.strategy
+    }
+
+    /// Whether nobody brings a new model to running instances.
+    pub fn leaves_instances_alone(&self) -> bool {
+        self.strategy() == Strategy::LeaveAlone && self.mode == Mode::Manual
+    }
+
+    /// Whether this apply gives instances a new model, or stops them.
+    pub fn concerns_instances(&self) -> bool {
+        !self.change.from_present.is_empty() || self.change.restores_secrets || self.writes.while_stopped > 0
+    }
+
+    /// Whether its plan must look at the instances first. Whoever moves them also moves those that earlier changes left
+    /// behind, and any write can set Azure going.
+    pub fn needs_census(&self, ledger: &Ledger) -> bool {
+        // Whatever the set's mode, an extension resource mends the instances that its unproven change has broken.
+        let may_mend = self.stance.duty == Duty::OwnChange && !ledger.is_at_baseline();
+        let writes =
+            if self.leaves_instances_alone() && !may_mend { self.writes.while_stopped } else { self.writes.total() };
+        !ledger.has_census() && (self.strategy().is_gated() || ledger.is_due() || writes > 0)
+    }
+
+    /// The limits of the batches that we move ourselves.
+    pub(crate) fn limits(&self) -> Policy {
+        let unlimited = |batch_percent| Policy { batch_percent, max_unhealthy_percent: 100, ..Policy::default() };
+        match (self.strategy(), self.mode) {
+            (Strategy::Gated(policy), _) => policy,
+            (_, Mode::Rolling) => unlimited(self.azure.batch_percent),
+            _ => unlimited(0),
+        }
+    }
+
+    /// An extension resource has no say over the set's disks.
+    pub(crate) fn may_cost_disks(&self) -> bool {
+        self.stance.duty == Duty::WholeSet
+    }
+
+    /// The goal of this one's rollback.
+    pub(crate) fn undone(&self) -> Option<Goal> {
+        let (undo, policy) = (self.undo?, self.strategy().policy()?);
+        Some(Goal {
+            stance: Stance { strategy: Strategy::Gated(policy.for_rollback()), ..self.stance },
+            writes: Writes { while_stopped: 0, ordinary: undo.writes },
+            change: undo.change,
+            undo: None,
+            added: 0,
+            os_upgrades: OsUpgrades::AsWritten,
+            starts_os_upgrade: false,
+            ..self.clone()
+        })
+    }
 }

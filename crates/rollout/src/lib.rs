@@ -1,48 +1,52 @@
-//! The pure state machine that decides each step of a rollout. It knows no clock, HTTP or JSON.
+//! Every decision about a scale set's instances. It knows no clock, HTTP or JSON.
 //!
-//! - For a plan: [`Policy`] is the `rollout` block. [`Policy::batches`], [`platform_batch_size`]
-//!   and [`platform_batch_count`] count batches.
-//! - For an apply: make a [`Rollout`] from a [`Goal`], carry out each [`Step`] that it decides and
-//!   give it the [`Answer`], until it hands back an [`Outcome`]. `vmss_fleet` is that loop.
+//! - The [`Ledger`] is what is known of the instances between applies. A refresh shows it a [`Fleet`] and asks for
+//!   its [`Standing`].
+//! - A plan makes a [`Goal`], and [`forecast`] says what the goal's program will do to each instance.
+//! - An apply gives that [`Forecast`] to a [`Rollout`], which runs the same program and refuses to exceed it. The
+//!   caller carries out each [`Step`] and reports the [`Answer`], until it gets an [`Outcome`]. `vmss_fleet` is that
+//!   loop.
 //!
-//! ```text
-//! [await quiet] -> [suspend OS upgrade] -> each write: idle, send, follow Azure -> our batches -> [restore]
-//!                        on any failure: -> glance -> [previous model's writes -> our batches] -> [restore]
-//! ```
-//!
-//! What remains is worked out from each look at the [`Fleet`], so a killed apply loses nothing but
-//! [`Pending`]. The simulation in `tests/` holds these invariants:
-//! - our batches never take more instances down than the budget allows;
-//! - no batch starts while an instance on the target model is unhealthy;
-//! - protected, attached and standby instances are never touched;
-//! - every run ends, and success with a `Policy` means current and healthy.
+//! `docs/architecture.md` has the glossary, and `tests/` a simulation whose referee holds the promises.
 
-mod batch;
-mod change;
+mod await_idle;
+mod batch_request;
+mod batches;
+mod check;
 mod create;
 mod fleet;
-mod flight;
+mod forecast;
 mod gate;
 mod goal;
+mod health_lag;
+mod ledger;
 mod machine;
-mod mover;
+mod model;
+mod outcome;
 mod pace;
-mod pending;
-mod policy;
-mod progress;
-mod quiet;
+mod program;
+mod queue;
 mod report;
+mod run;
+mod set_request;
 mod step;
+mod strategy;
+mod survey;
 mod wording;
 
 pub use create::{NewSet, judge_new_set};
 pub use fleet::{
-    Ailment, Currency, Fleet, Health, Instance, Mode, PlatformUpgrade, Provisioning, Role, Summary, UpgradeStatus,
+    Ailment, Fleet, Focus, Health, Instance, Mismatch, Mode, ModelStatus, PlatformUpgrade, Provisioning, Role, Summary,
+    UpgradeStatus, Who,
 };
-pub use goal::{Goal, ManualMoves, Message, Outcome};
+pub use forecast::{Disruption, Forecast, Movement, Mover, WayBack};
+pub use goal::{AzurePolicy, Delta, Goal, NewModel, OsUpgrades, Undo, UpgradeCost, Writes};
+pub use ledger::{Backlog, Doubt, Drifted, Duty, Event, Inheritance, Ledger, Reason, Stance, Standing, Work};
 pub use machine::Rollout;
-pub use pace::READ_LAG;
-pub use pending::Pending;
-pub use policy::{OnFailure, Policy, platform_batch_count, platform_batch_size};
-pub use step::{Action, Allowance, Answer, Order, Revision, Step};
+pub use model::{Digest, Model, Part, Stamp, extension_part};
+pub use outcome::{End, Message, Outcome, SetName};
+pub use pace::{HEALTH_LAG, READ_LAG};
+pub use program::forecast;
+pub use step::{Action, Allowance, Answer, Direction, Order, Step};
+pub use strategy::{OnFailure, Policy, Strategy};
 pub use wording::instances as name_instances;

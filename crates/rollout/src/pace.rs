@@ -2,46 +2,45 @@
 
 use std::time::Duration;
 
-use crate::step::Action;
+use crate::step::{Action, Order};
 
 /// How far Azure's reads are assumed to lag behind its writes.
 pub const READ_LAG: Duration = Duration::from_secs(10);
+/// For how long after work on an instance its view is assumed to show the health from before. One user saw a probe
+/// take 30 s to notice that a service had stopped.
+pub const HEALTH_LAG: Duration = Duration::from_secs(30);
 /// Between looks at a rolling upgrade. The limit is shared with reads of the set.
 pub(crate) const UPGRADE_POLL: Duration = Duration::from_secs(10);
 
-/// Token buckets a little inside Compute's (Microsoft's Compute throttling docs), leaving some
-/// for the refresh before the apply and the read after it.
+/// Token buckets inside Compute's, leaving some for the refresh before the apply and for `vmss watch` beside it.
 pub(crate) struct Limits {
     /// Reads of the set and of `rollingUpgrades/latest`: Azure allows 36, plus 12 a minute.
     reads: Bucket,
-    /// Azure allows 12, plus 4 a minute.
+    /// Azure allows 12, plus 4 a minute. Actions on instances do not count.
     writes: Bucket,
-    /// Instance views: 5,000 in three minutes (recorded), so 1,000 instances every 45 s.
-    views: Bucket,
+    /// Pages of the set's list of instances: Azure allows 30, plus 10 a minute.
+    lists: Bucket,
 }
 
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            reads: Bucket::new(20, Duration::from_secs(6)),
+            reads: Bucket::new(18, Duration::from_secs(7)),
             writes: Bucket::new(8, Duration::from_secs(16)),
-            views: Bucket::new(1000, Duration::from_millis(45)),
+            lists: Bucket::new(12, Duration::from_secs(8)),
         }
     }
 }
 
 impl Limits {
     /// Books `action` and returns when it may be done: at `wanted`, or later.
-    pub fn book(&mut self, action: &Action, instances: usize, wanted: Duration) -> Duration {
+    pub fn book(&mut self, action: &Action, list_pages: usize, wanted: Duration) -> Duration {
         match action {
-            Action::ReadFleet => self.views.take(instances.clamp(1, 1000), wanted),
+            Action::Look(_) => self.lists.take(list_pages.max(1), self.reads.take(1, wanted)),
             Action::ReadUpgrade | Action::PollSet => self.reads.take(1, wanted),
-            Action::PollOperation => wanted,
-            Action::Send(order) => {
-                // A write to the model reads the set before and after.
-                let reads = if order.is_batch() { 0 } else { 2 };
-                self.writes.take(1, self.reads.take(reads, wanted))
-            }
+            Action::PollOperation | Action::Send(Order::Instances(..)) => wanted,
+            // A write to the model reads the set before and after.
+            Action::Send(_) => self.writes.take(1, self.reads.take(2, wanted)),
         }
     }
 }

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use crate::fleet::{Fleet, Mode, PlatformUpgrade};
-use crate::goal::Outcome;
+use crate::fleet::{Fleet, Focus, Mode, PlatformUpgrade};
+use crate::ledger::Work;
+use crate::model::Model;
+use crate::outcome::Outcome;
 
 #[derive(Debug)]
 pub enum Step {
@@ -13,13 +15,13 @@ pub enum Step {
         action: Action,
         allowance: Allowance,
     },
-    Done(Outcome),
+    Done(Box<Outcome>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// Answered by `Fleet`.
-    ReadFleet,
+    /// The set and its instances. Answered by `Fleet`.
+    Look(Focus),
     /// Answered by `Upgrade`.
     ReadUpgrade,
     /// The last accepted order's operation. Answered by `Running`, `Succeeded` or `Failed`.
@@ -33,7 +35,7 @@ pub enum Action {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Order {
     Write {
-        target: Revision,
+        direction: Direction,
         stage: usize,
     },
     /// A write that changes nothing. It makes Azure take up unfinished work again.
@@ -41,19 +43,19 @@ pub enum Order {
     AutomaticOsUpgrade(bool),
     StartOsUpgrade,
     CancelUpgrade,
-    Upgrade(Vec<String>),
-    Reimage(Vec<String>),
-    Start(Vec<String>),
+    /// Every instance.
+    Deallocate,
+    Instances(Work, Vec<String>),
 }
 
-/// Which model of the set is meant.
+/// Whether the change is being made or taken back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Revision {
-    New,
-    Previous,
+pub enum Direction {
+    Forward,
+    Back,
 }
 
-/// Whose time a step runs on. Each of the last three starts when it is first used.
+/// Whose time a step runs on. Each but the first starts when it is first used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Allowance {
     Apply,
@@ -61,6 +63,8 @@ pub enum Allowance {
     Rollback,
     /// A few seconds, also after Ctrl-C, to see where things stand.
     Glance,
+    /// A quarter of an hour, also after Ctrl-C, to start the instances that we deallocated.
+    Restart,
     /// About a minute, also after Ctrl-C, to put automatic OS upgrade back.
     Restore,
 }
@@ -68,7 +72,7 @@ pub enum Allowance {
 /// Any action can also be answered by `Refused` or `Stopped`.
 #[derive(Clone, Debug)]
 pub enum Answer {
-    Fleet(Fleet),
+    Fleet(Box<Fleet>),
     Upgrade {
         mode: Mode,
         latest: Option<PlatformUpgrade>,
@@ -76,7 +80,8 @@ pub enum Answer {
     Running,
     Succeeded,
     Failed(String),
-    Accepted,
+    /// With the set's new model, if the reply holds it.
+    Accepted(Option<Model>),
     /// Azure already has what the order asks for.
     Unneeded,
     /// An upgrade is running, or the set changed since it was read.
@@ -129,19 +134,26 @@ impl Cause {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fault {
-    /// Instances on the new model are not healthy.
+    /// Instances that the change reached are not healthy.
     Gate,
-    /// Too many others are down to take any more.
+    /// No instance is healthy, and none was before.
+    Unproven,
+    /// Too many instances are down, for reasons of their own, to take any more.
     Budget,
+    /// Instances that were down before could not be given the change.
+    Unreachable,
     /// Azure accepted an order, and its operation or its rolling upgrade failed.
     Azure,
     Request,
+    /// Going on would do what the plan did not forecast.
+    Stale,
     TimedOut,
     Interrupted,
 }
 
 impl Order {
-    pub(crate) fn is_batch(&self) -> bool {
-        matches!(self, Self::Upgrade(_) | Self::Reimage(_) | Self::Start(_))
+    /// Whether it changes the set's JSON, and so must be built from a fresh read.
+    pub fn changes_model(&self) -> bool {
+        matches!(self, Self::Write { .. } | Self::Rewrite | Self::AutomaticOsUpgrade(_))
     }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::fleet::{Ailment, PlatformUpgrade, UpgradeStatus};
-use crate::step::{Order, Revision};
+use crate::ledger::Work;
+use crate::step::{Direction, Order};
 
 const MAX_NAMED: usize = 20;
 
@@ -43,23 +44,29 @@ pub(crate) fn platform_failure(upgrade: &PlatformUpgrade) -> String {
         upgrade.pending,
         upgrade.error.as_deref().unwrap_or_default(),
     );
-    let way_out = "\nApply again to have the unhealthy instances upgraded first.";
-    format!("{}{}", text.trim_end(), if upgrade.never_began { way_out } else { "" })
+    text.trim_end().to_owned()
 }
 
-pub(crate) fn order(order: &Order) -> &'static str {
-    match order {
-        Order::Write { target: Revision::New, .. } => "write the change",
-        Order::Write { target: Revision::Previous, .. } => "write the previous model",
+pub(crate) fn order(order: &Order) -> String {
+    let phrase = match order {
+        Order::Write { direction: Direction::Forward, .. } => "write the change",
+        Order::Write { direction: Direction::Back, .. } => "write the previous model",
         Order::Rewrite => "have Azure resume its work on the set",
         Order::AutomaticOsUpgrade(true) => "switch automatic OS upgrade on",
         Order::AutomaticOsUpgrade(false) => "switch automatic OS upgrade off",
         Order::StartOsUpgrade => "start the OS upgrade",
         Order::CancelUpgrade => "cancel the rolling upgrade",
-        Order::Upgrade(_) => "upgrade instances",
-        Order::Reimage(_) => "reimage instances",
-        Order::Start(_) => "start instances",
-    }
+        Order::Deallocate => "deallocate the instances",
+        Order::Instances(work, ids) => {
+            let verb = match work {
+                Work::Upgrade => "upgrade",
+                Work::Reimage => "reimage",
+                Work::Start => "start",
+            };
+            return format!("{verb} {}", instances(ids.iter().map(String::as_str)));
+        }
+    };
+    phrase.to_owned()
 }
 
 pub(crate) fn count(number: usize, noun: &str) -> String {

@@ -113,6 +113,8 @@ pub(super) fn metered(world: &mut World, call: &Call, carry_out: impl FnOnce(&mu
         };
         remaining.push((name, left));
     }
+    // The buckets count down either way, and a client that paces itself by them would wait for nothing.
+    let response = if world.scenario.throttle { response } else { response.with_header("x-vmss-throttle", "off") };
     with_headers(response, remaining)
 }
 

@@ -3,28 +3,31 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use serde_json::json;
 use vmss_emulator::UpgradeState;
-use vmss_fleet::{InstanceAction, Message, Policy};
+use vmss_fleet::InstanceAction;
+use vmss_rollout::{Ledger, Message, Policy, Stance, Strategy};
 
 use crate::bench::*;
 
 async fn check_new(bench: &Bench, policy: Option<Policy>) -> (Option<Message>, Duration) {
     let (ctx, start) = (bench.ctx(), bench.world().now());
     let set = vmss_fleet::read_set(&bench.client, &ctx, &bench.id).await.unwrap().unwrap();
-    let message = vmss_fleet::check_new_set(&bench.client, &ctx, &bench.id, &set, policy.as_ref()).await;
+    let stance = Stance { strategy: policy.map_or(Strategy::LeaveAlone, Strategy::Gated), ..Stance::default() };
+    let message =
+        vmss_fleet::check_new_set(&bench.client, &ctx, (&bench.id, &set), &mut Ledger::default(), stance).await;
     (message, bench.world().now().since(start))
 }
 
 #[tokio::test]
 async fn a_new_set_is_waited_for_only_with_the_block() {
     for kind in [MANUAL, FLEX] {
-        assert_eq!(check_new(&Bench::new(kind, 3, ""), Some(halt())).await, (None, Duration::ZERO));
-        assert_eq!(check_new(&Bench::new(kind, 0, ""), Some(halt())).await, (None, Duration::ZERO));
+        assert_eq!(check_new(&Bench::new(kind, 3, ""), Some(Policy::default())).await, (None, Duration::ZERO));
+        assert_eq!(check_new(&Bench::new(kind, 0, ""), Some(Policy::default())).await, (None, Duration::ZERO));
         let sick = Bench::new(kind, 3, "[[unhealthy]]");
+        sick.world().advance(Duration::from_secs(30));
         let (warning, waited) = check_new(&sick, None).await;
         assert!(warning.unwrap().detail.contains("were unhealthy.") && waited.is_zero());
-        let (error, waited) = check_new(&sick, Some(halt())).await;
+        let (error, waited) = check_new(&sick, Some(Policy::default())).await;
         assert!(error.unwrap().detail.contains("were still unhealthy after 10m.") && waited.as_secs() > 500);
     }
 }
@@ -34,8 +37,8 @@ async fn cancelling_is_fine_whether_or_not_an_upgrade_runs() {
     let bench = Bench::new(ROLLING, 5, "");
     let cancel = async || vmss_fleet::cancel_upgrade(&bench.client, &bench.ctx(), &bench.id).await.unwrap();
     let begin = |version| {
-        let profile = json!({"storageProfile": {"imageReference": image(version)}});
-        bench.world().arm("PATCH", &bench.id.to_string(), json!({"properties": {"virtualMachineProfile": profile}}));
+        bench.write_image(version);
+        bench.world().advance(Duration::from_secs(10));
     };
     assert!(!cancel().await);
     begin("2.0.0");
@@ -58,7 +61,7 @@ async fn act(bench: &Bench, action: InstanceAction, ids: Option<&[String]>) -> R
 #[tokio::test]
 async fn actions_reach_the_named_instances_or_all_unprotected_ones() {
     for kind in [MANUAL, FLEX] {
-        let mut bench = Bench::new(kind, 4, "");
+        let bench = Bench::new(kind, 4, "");
         let protected = bench.protect(0);
         let lines = act(&bench, InstanceAction::Restart, None).await.unwrap();
         assert!(
@@ -74,9 +77,10 @@ async fn actions_reach_the_named_instances_or_all_unprotected_ones() {
         }
         assert_eq!(bench.count(|each| each.reimages == 1), 1);
 
-        green(bench.apply_goal(NEW_IMAGE, vmss_fleet::Goal::default()).await);
+        bench.write_image("2.0.0");
+        bench.world().advance(Duration::from_secs(30));
         act(&bench, InstanceAction::Upgrade, None).await.unwrap();
-        assert_eq!(bench.running(NEW_IMAGE), 3);
+        assert_eq!(bench.count(|each| each.image.ends_with("2.0.0")), 3);
     }
 }
 

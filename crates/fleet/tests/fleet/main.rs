@@ -1,10 +1,7 @@
-//! The rollout loop against the emulator's `World`, in process and in emulated time.
+//! Reading a set's instances and acting on them, against the emulator's `World`. The provider's tests drive the
+//! rollout loop, since they have real goals to give it.
 
 mod actions;
 mod bench;
-mod cost;
-mod faults;
+mod canned;
 mod observing;
-mod rollouts;
-mod unknowns;
-mod without_block;

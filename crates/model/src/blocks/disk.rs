@@ -11,7 +11,7 @@ use crate::field::{Field, flag, number, one_of, reference, text};
 use crate::format::Format;
 use crate::formats::POSITIVE;
 use crate::json;
-use crate::resource::SetKind;
+use crate::kinds::SetKind;
 use crate::rule::{Checked, View, excludes};
 use crate::value::Value;
 
@@ -130,6 +130,14 @@ pub(crate) fn data_disks(kind: SetKind) -> Field {
             .formerly("ultra_ssd_disk_mbps_read_write"),
     ])
     .keyed_by(&["lun"])
+    .recompute(|planned, _| {
+        let kind = planned.get("storage_account_type");
+        if !kind.has_unknown() && !["UltraSSD_LRS", "PremiumV2_LRS"].contains(&kind.text()) {
+            ["disk_iops_read_write", "disk_mbps_read_write"]
+                .into_iter()
+                .for_each(|name| planned.foretell(name, Value::Null));
+        }
+    })
     .rule(never_shrinks)
     .rule(|c| tunable(c, "disk_iops_read_write"))
     .rule(|c| tunable(c, "disk_mbps_read_write"))

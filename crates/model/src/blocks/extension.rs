@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value as Json, json};
 use vmss_compute::is_health_type;
 
+use crate::alias::version_of_write_only;
 use crate::block::{Block, fields, many, one};
 use crate::codec::{JSON_TEXT, REFERENCE};
 use crate::diagnostic::list;
@@ -13,9 +14,8 @@ use crate::field::{Field, Resent, Role, entries, flag, text, text_list, text_map
 use crate::format::{Format, Spelling};
 use crate::formats::{VERSIONED_SECRET_URL, custom, id, name};
 use crate::json;
-use crate::resource::SetKind;
+use crate::kinds::SetKind;
 use crate::rule::{Checked, Unknown, View, excludes, unique_names};
-use crate::twin::version_of_write_only;
 use crate::value::Value;
 
 pub(crate) const WRITE_ONLY_SETTINGS: &str = "extension_protected_settings_wo";

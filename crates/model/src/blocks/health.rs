@@ -9,8 +9,8 @@ use crate::effect::Effect;
 use crate::field::{Field, flag, one_of, text};
 use crate::format::Format;
 use crate::formats::id;
+use crate::kinds::SetKind;
 use crate::memory::Facts;
-use crate::resource::SetKind;
 use crate::rule::{Unknown, View};
 use crate::value::Value;
 
@@ -34,6 +34,13 @@ pub(crate) fn repair() -> Field {
         one_of("action", "What a repair does.", &["Replace", "Restart", "Reimage"]).kept().at("repairAction"),
     ])
     .idle_is_absent()
+    .recompute(|planned, _| {
+        // Azure's documented defaults. Once planned they are sent, so they hold whatever Azure would have chosen.
+        if *planned.get("enabled") != false.into() {
+            planned.foretell("grace_period", "PT10M");
+            planned.foretell("action", "Replace");
+        }
+    })
     .rule(|c| {
         let running = c.was("enabled").is_true() && c.flag("enabled")? && !c.was("action").is_blank();
         c.warn_if(

@@ -58,9 +58,13 @@ fn named(fields: Vec<Field>) -> Field {
         })
         .recompute(|planned, prior| {
             let system = |identity: &Value| identity.get("type").text().contains("SystemAssigned");
-            if planned.get("type").has_unknown() || system(planned) != system(prior) {
-                ["principal_id", "tenant_id"].into_iter().for_each(|name| planned.set(name, Value::Computed));
-            }
+            let ids = match system(planned) {
+                _ if planned.get("type").has_unknown() => Value::Computed,
+                same if same == system(prior) && !prior.is_null() => return,
+                true => Value::Computed,
+                false => "".into(),
+            };
+            ["principal_id", "tenant_id"].into_iter().for_each(|name| planned.set(name, ids.clone()));
         })
         .named("identity", "The managed identity.")
         .via(UNLESS_NONE)

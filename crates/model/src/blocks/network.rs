@@ -6,7 +6,7 @@ use crate::effect::Effect;
 use crate::field::{Field, flag, number, one_of, reference, text, text_list, text_set, under};
 use crate::format::Format;
 use crate::formats::{id, name};
-use crate::resource::SetKind;
+use crate::kinds::SetKind;
 use crate::rule::{Checked, Unknown, View, needs, unique_names};
 use serde_json::json;
 
@@ -192,6 +192,8 @@ fn public_ip(kind: SetKind) -> Field {
             .replaces(),
     ])
     .max_items(None)
+    // Azure's documented default.
+    .recompute(|planned, _| planned.foretell("idle_timeout_in_minutes", 4))
     .named("public_ip_address", "Gives each instance a public address. Only the first block counts.")
     .at("publicIPAddressConfiguration")
 }

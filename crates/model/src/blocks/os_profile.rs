@@ -9,7 +9,7 @@ use crate::field::{Field, Resent, flag, one_of, text};
 use crate::format::Format;
 use crate::formats::{VERSIONED_SECRET_URL, account, id, name, time_zone};
 use crate::json;
-use crate::resource::Os;
+use crate::kinds::Os;
 use crate::rule::{Checked, View};
 use crate::value::Value;
 use crate::walk::secrets::PLACEHOLDER;

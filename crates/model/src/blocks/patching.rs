@@ -2,7 +2,7 @@
 
 use crate::block::fields;
 use crate::field::{Field, flag, one_of, under};
-use crate::resource::Os;
+use crate::kinds::Os;
 use crate::rule::{Checked, Unknown, View};
 
 const BY_PLATFORM: &str = "AutomaticByPlatform";

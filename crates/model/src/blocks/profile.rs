@@ -9,7 +9,7 @@ use crate::field::{Field, flag, number, one_of, text};
 use crate::format::Format;
 use crate::formats::{COUNT, PRICE, WEB_URL};
 use crate::json;
-use crate::resource::Os;
+use crate::kinds::Os;
 use crate::rule::{Checked, View};
 
 const WINDOWS_LICENCES: &[&str] = &["None", "Windows_Client", "Windows_Server"];

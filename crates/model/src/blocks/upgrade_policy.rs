@@ -4,14 +4,14 @@ use serde_json::{Value as Json, json};
 
 use super::health;
 use super::placement::needs_zones;
+use crate::alias::inverted;
 use crate::block::{Block, fields, one};
 use crate::codec::NOT;
 use crate::field::{Field, flag, number, one_of, text};
 use crate::format::Format;
 use crate::json;
-use crate::resource::SetKind;
+use crate::kinds::SetKind;
 use crate::rule::{Checked, View};
-use crate::twin::inverted;
 use crate::value::Value;
 
 pub(crate) const POLICY: &str = "rolling_upgrade_policy";
@@ -129,11 +129,10 @@ pub(crate) fn with_rules(set: Block) -> Block {
     .settle(settle)
     .recompute(|planned, prior| {
         let (now, before) = (planned.get(POLICY), prior.get(POLICY));
-        if *now == Value::Unknown
-            || now.items().len() != before.items().len()
-            || planned.get("upgrade_mode") != prior.get("upgrade_mode")
-        {
+        if *now == Value::Unknown {
             planned.set(RETAINED, Value::Computed);
+        } else if now.is_blank() != before.is_blank() {
+            planned.set(RETAINED, now.is_blank().into());
         }
     })
 }

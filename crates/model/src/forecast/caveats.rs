@@ -1,93 +1,160 @@
 //! What else to know about instances that move: who is skipped, whether time suffices, and the way back.
 
-use std::time::Duration;
+use vmss_rollout::{Disruption, OsUpgrades, Policy, WayBack};
 
-use vmss_rollout::{OnFailure, Policy, platform_batch_count};
-
-use super::moves::{Mover, Moves};
-use super::{Disruption, Forecast, instances, names};
-use crate::blocks::health;
-use crate::formats::duration::{iso, spoken};
-use crate::memory::Facts;
+use super::Telling;
+use super::others::NO_HEALTH_SOURCE;
+use super::phrases::{instances, names};
+use crate::blocks::{health, rollout};
+use crate::effect::Effect;
+use crate::formats::duration::spoken;
+use crate::kinds::SetKind;
 use crate::resource::{Call, Family};
 
-/// A low guess at one batch's work: a recorded Linux create took 100 s.
-const QUICKEST_BATCH: Duration = Duration::from_secs(60);
-/// Azure's limit. It also keeps the arithmetic quick for an absurd count in state.
-const MOST_INSTANCES: usize = 1000;
-
-impl Moves<'_> {
-    pub fn caveats(&self, forecast: &mut Forecast, facts: &Facts, upgrader: Mover) {
-        if self.census.protected > 0 {
-            forecast.note(format!("Protected and skipped: {}.", instances(self.census.protected)));
+impl Telling<'_> {
+    pub(super) fn caveats(&mut self) {
+        let (forecast, goal) = (self.forecast, &self.course.goal);
+        match goal.os_upgrades {
+            OsUpgrades::Suspended { resumed: true } => {
+                self.say(
+                    "Automatic OS upgrade is switched off for the new image, and on again once every instance has it.",
+                );
+            }
+            OsUpgrades::SwitchedOnLast => {
+                self.say("Automatic OS upgrade is switched on last, once the instances share an image.")
+            }
+            OsUpgrades::Suspended { resumed: false } | OsUpgrades::AsWritten => {}
         }
-        let capacity = self.impact.kind.capacity_path();
-        let added = self.impact.planned.at(capacity).count().saturating_sub(self.impact.prior.at(capacity).count());
-        if added > 0 && self.impact.affects_instances() {
-            forecast.note(format!(
-                "Scaling out starts {} on the new model ahead of any gate, and a rollback keeps the count.",
-                instances(added)
+        if forecast.by_azure.is_none() && forecast.by_us.is_none() {
+            return self.nobody_moves();
+        }
+        if forecast.protected > 0 {
+            self.protected();
+        }
+        if forecast.sick > 0 {
+            self.say(format!("Not healthy now: {}.", instances(forecast.sick)));
+        }
+        if goal.added > 0 && goal.concerns_instances() {
+            let added = instances(goal.added);
+            self.say(format!(
+                "Scaling out starts {added} on the new model ahead of any gate, and a rollback keeps the count."
             ));
         }
-        self.time(forecast, upgrader);
-        let Some(policy) = self.goal.policy else { return };
-        if !health::may_have_source(self.impact.planned, facts) {
-            forecast.note(super::others::NO_HEALTH_SOURCE);
+        self.flex_custom_data();
+        self.time();
+        if let Some(policy) = goal.stance.strategy.policy() {
+            self.gate(policy);
+            self.way_back();
         }
-        let batched =
-            Policy { on_failure: policy.on_failure, health_timeout: policy.health_timeout, ..Policy::default() }
-                != policy;
-        if batched
-            && matches!(upgrader, Mover::AzureRolling | Mover::AzureAtOnce)
-            && (!self.goal.needs_reimage || self.goal.upgrade_reimages)
+    }
+
+    fn nobody_moves(&mut self) {
+        let (forecast, goal) = (self.forecast, &self.course.goal);
+        if forecast.resumes() && forecast.sick > 0 && !goal.leaves_instances_alone() {
+            let sick = instances(forecast.sick);
+            self.say(format!(
+                "Not healthy now: {sick}. The last change is unfinished until those that it reached are."
+            ));
+        }
+        if forecast.movable == 0
+            && forecast.protected > 0
+            && goal.concerns_instances()
+            && !goal.leaves_instances_alone()
         {
-            forecast.note(format!(
-                "In {} mode the rollout block's canary, batch and pause settings have no effect on this change.",
-                self.impact.mode()
-            ));
-        }
-        if policy.on_failure == OnFailure::RollBack {
-            self.way_back(forecast);
+            self.protected();
+            self.say("No instance tries this change.");
         }
     }
 
-    fn time(&self, forecast: &mut Forecast, upgrader: Mover) {
-        let zones = self.impact.planned.get("zones").texts().count();
-        let (batches, pause) = match (upgrader, self.goal.policy) {
-            (Mover::AzureRolling, _) if !self.goal.needs_reimage => {
-                let pause = self.impact.planned.at("rolling_upgrade_policy.pause_time_between_batches").text();
-                (platform_batch_count(self.count, zones, self.platform_percent()), iso(pause).unwrap_or_default())
-            }
-            (Mover::OneAtATime { .. }, _) => (self.count, Duration::ZERO),
-            (_, Some(policy)) if upgrader == Mover::Gated(policy) || self.goal.needs_reimage => {
-                (policy.batches(self.count.min(MOST_INSTANCES), zones).len(), policy.pause)
-            }
-            _ => return,
+    /// Without a block no refresh lists the instances, so the apply cannot know which ones the plan saw protected.
+    fn protected(&mut self) {
+        let unless =
+            if rollout::policy(self.impact.prior).is_some() { "" } else { ", unless that is lifted before the apply" };
+        self.say(format!("Protected and skipped{unless}: {}.", instances(self.forecast.protected)));
+    }
+
+    /// Microsoft's pages disagree on this.
+    fn flex_custom_data(&mut self) {
+        let is_flex = self.impact.resource.family == Family::ScaleSet(SetKind::Flex);
+        let is_custom_data = |path: String| path.ends_with("custom_data");
+        let changes_it =
+            self.course.changes.iter().any(|it| it.effect == Effect::Reimage && is_custom_data(it.path.to_string()));
+        if is_flex && changes_it && self.forecast.worst >= Disruption::Reimage {
+            self.say(
+                "Whether a reimage brings new custom data to a Flexible set's VMs is not known. Check one afterwards; new \
+                 instances do get it.",
+            );
+        }
+    }
+
+    fn time(&mut self) {
+        let call = match (self.impact.prior.is_null(), self.impact.planned.is_null()) {
+            (true, _) => Call::Create,
+            (_, true) => Call::Delete,
+            _ => Call::Update,
         };
-        let needed = (QUICKEST_BATCH + pause).saturating_mul(batches.min(MOST_INSTANCES) as u32).saturating_sub(pause);
-        let allowed = Family::ScaleSet(self.impact.kind).timeout(self.impact.planned, Call::Update);
-        if needed >= allowed {
-            let (needed, allowed) = (spoken(needed), spoken(allowed));
-            forecast.note(format!(
-                "Its {batches} batches need {needed} even at a minute each, and timeouts.update is {allowed}: raise it."
+        let (forecast, given) = (self.forecast, call.given_timeout(self.impact.settings()));
+        if let Some(allowed) = given.filter(|allowed| forecast.least_time >= *allowed) {
+            let batches: usize = forecast.by_azure.iter().chain(&forecast.by_us).map(|movement| movement.batches).sum();
+            let (needed, allowed, call) = (spoken(forecast.least_time), spoken(allowed), call.name());
+            self.say(format!(
+                "Its {batches} batches need {needed} even at a minute each, and timeouts.{call} is {allowed}: raise it, or \
+                 remove it to give them the time that they need."
             ));
         }
     }
 
-    fn way_back(&self, forecast: &mut Forecast) {
-        let capacity = self.impact.kind.capacity_path();
-        let lasting = self.impact.changes.iter().filter(|change| change.one_way && change.path.to_string() != capacity);
-        let what = names(lasting.map(|change| &change.path));
-        let image = ["source_image_reference", "storage_profile_image_reference"]
-            .map(|block| self.impact.prior.at(block).at("version").text());
-        if !self.goal.can_roll_back {
-            forecast.note("There is no way back: no model of this set is recorded as healthy, so a failure halts.");
-        } else if !what.is_empty() {
-            forecast.note(format!("There is no way back for {what}: a rollback leaves that as it is."));
+    fn gate(&mut self, policy: Policy) {
+        let impact = self.impact;
+        let has_source = match impact.resource.family {
+            Family::Extension => impact.history.ledger.has_health_source(),
+            _ => health::may_have_source(impact.planned, &impact.memory.facts),
+        };
+        if !has_source {
+            self.say(NO_HEALTH_SOURCE);
         }
-        if forecast.worst >= Disruption::Reimage && image.iter().any(|version| version.eq_ignore_ascii_case("latest")) {
-            forecast
-                .note("There is no way back to the present image: a rollback reimages onto whatever `latest` is then.");
+        let plain =
+            Policy { on_failure: policy.on_failure, health_timeout: policy.health_timeout, ..Policy::default() };
+        if let Some(mode) = impact.set.mode.filter(|_| policy != plain && self.forecast.by_us.is_none()) {
+            self.say(format!(
+                "In {mode:?} mode the rollout block's canary, batch and pause settings have no effect on this change."
+            ));
+        }
+    }
+
+    fn way_back(&mut self) {
+        let verb = |disruption| if disruption >= Disruption::Reimage { "reimage" } else { "restart" };
+        match self.forecast.way_back {
+            WayBack::NotWanted => {}
+            WayBack::Unproven => self.say("There is no way back: no model of this set is recorded as healthy, so a failure halts."),
+            WayBack::NothingToUndo => self.say("There is nothing that a rollback could take back, so a failure halts."),
+            WayBack::Forbidden(needed) => self.say(format!(
+                "There is no way back: a rollback would {} instances, which max_disruption forbids, so a failure halts.",
+                verb(needed)
+            )),
+            WayBack::Open(needed) => {
+                if needed > self.forecast.worst {
+                    self.say(format!("A rollback would {} the instances that the change has reached.", verb(needed)));
+                }
+                self.one_way_changes();
+            }
+        }
+    }
+
+    fn one_way_changes(&mut self) {
+        let (impact, changes) = (self.impact, &self.course.changes);
+        let is_count = |path| matches!(impact.resource.family, Family::ScaleSet(kind) if impact.resource.argument_at(path) == kind.capacity_path());
+        let what =
+            names(changes.iter().filter(|change| change.one_way && !is_count(&change.path)).map(|change| &change.path));
+        if !what.is_empty() {
+            self.say(format!("There is no way back for {what}: a rollback leaves that as it is."));
+        }
+        let versions = ["source_image_reference", "storage_profile_image_reference"]
+            .map(|block| impact.prior.at(block).at("version").text());
+        if self.forecast.worst >= Disruption::Reimage
+            && versions.iter().any(|version| version.eq_ignore_ascii_case("latest"))
+        {
+            self.say("There is no way back to the present image: a rollback reimages onto whatever `latest` is then.");
         }
     }
 }

@@ -1,182 +1,86 @@
-//! What a plan will do to running instances, in one warning, and the ceiling that can make it an error.
+//! A forecast in words: one warning for each resource, or the error of a plan that exceeds `max_disruption`.
+//! Who moves is `vmss_rollout`'s to say. Only the names of the arguments that cause it are added here.
 
 mod caveats;
-mod moves;
+mod movements;
 mod others;
+mod phrases;
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value as Json;
-use vmss_rollout::{Currency, Fleet, Instance};
+use vmss_rollout::{Disruption, Forecast, Mode, SetName};
 
-pub use others::{of_extension, of_machine, of_new_set, of_replaced_live_set};
+pub use others::{
+    forbids_replacement, of_forced_replacement, of_machine, of_new_set, of_obstructed_set, of_replaced_extension,
+    of_replacement,
+};
 
-use crate::diagnostic::{Diagnostic, list};
-use crate::impact::Impact;
-use crate::json;
-use crate::memory::Facts;
+use crate::blocks::rollout::{CEILING, ceiling};
+use crate::diagnostic::Diagnostic;
+use crate::impact::{Course, Impact};
 use crate::path::Path;
-use crate::plan::Plan;
+use crate::resource::Family;
 use crate::value::Value;
-use crate::walk::changes::Change;
+use phrases::instances;
 
-const CEILING: &str = "max_disruption";
-const MOST_NAMED: usize = 4;
-
-/// The values of `max_disruption`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum Disruption {
-    #[default]
-    None,
-    Restart,
-    Reimage,
-    Replace,
-}
-
-/// The instances as last seen. Only a set with a rollout to finish is looked at.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Census {
-    pub movable: usize,
-    pub protected: usize,
-    pub stale: usize,
-    pub unhealthy: usize,
-    /// Some stale instance may be on another image than the model's, so its upgrade is a reimage.
-    pub stale_image: bool,
-}
-
-impl Census {
-    pub fn of(fleet: &Fleet, live: &Json) -> Census {
-        let model = json::at(live, vmss_compute::IMAGE);
-        let parts = || {
-            model
-                .as_object()
-                .into_iter()
-                .flatten()
-                .filter(|(name, _)| *name != "exactVersion")
-                .filter_map(|(_, part)| part.as_str())
-        };
-        let on_model_image = |instance: &Instance| {
-            let image = instance.image.as_deref().unwrap_or("").to_lowercase();
-            parts().map(str::to_lowercase).all(|part| part == "latest" || image.contains(&part))
-        };
-        let summary = fleet.summary();
-        Census {
-            movable: summary.total.saturating_sub(summary.protected),
-            protected: summary.protected,
-            stale: summary.stale,
-            unhealthy: summary.unhealthy,
-            stale_image: fleet.movable().any(|instance| instance.model == Currency::Stale && !on_model_image(instance)),
-        }
+/// The forecast of a change in place to a set or an extension resource; nothing if no instance is concerned.
+pub fn of_change(impact: &Impact, course: &Course, forecast: &Forecast) -> Option<Diagnostic> {
+    let mut telling = Telling { impact, course, forecast, sentences: Vec::new() };
+    if let Some(question) = telling.unanswered() {
+        return Some(question);
     }
+    telling.describe();
+    let subject = match impact.resource.family {
+        Family::Extension => {
+            format!("extension {:?} of {}", impact.settings().get("name").text(), impact.set.name.with_group())
+        }
+        _ => impact.set.name.with_group(),
+    };
+    verdict(&subject, impact.settings(), forecast.worst, &telling.sentences)
 }
 
-#[derive(Default)]
-struct Forecast {
-    worst: Disruption,
+struct Telling<'a> {
+    impact: &'a Impact<'a>,
+    course: &'a Course<'a>,
+    forecast: &'a Forecast,
     sentences: Vec<String>,
 }
 
-impl Forecast {
-    fn say(&mut self, disruption: Disruption, sentence: String) {
-        self.worst = self.worst.max(disruption);
-        self.sentences.push(sentence);
-    }
-
-    fn note(&mut self, sentence: impl Into<String>) {
+impl Telling<'_> {
+    fn say(&mut self, sentence: impl Into<String>) {
         self.sentences.push(sentence.into());
     }
 
-    /// The resource's name is in the summary because Terraform folds warnings that share one.
-    fn into_diagnostic(self, resource: &Value) -> Option<Diagnostic> {
-        let (name, text) = (resource.get("name").text(), self.sentences.join(" "));
-        if self.worst > ceiling(resource) {
-            let summary =
-                format!("The plan for {name:?} needs more than max_disruption = {:?}", resource.get(CEILING).text());
-            let advice = format!("Undo the change, or set max_disruption = \"{:?}\" to allow it.", self.worst);
-            return Some(Diagnostic::error(summary, format!("{text}\n\n{advice}")).at(Path::root(CEILING)));
-        }
-        (!text.is_empty()).then(|| Diagnostic::warning(format!("Forecast for {name:?}"), text))
+    /// The error for a change that azurerm's default would roll, where we cannot know what its block said.
+    fn unanswered(&self) -> Option<Diagnostic> {
+        let (impact, goal) = (self.impact, &self.course.goal);
+        let would_roll =
+            impact.resource.azurerm_would_roll(&self.course.changes) || impact.history.ledger.backlog().as_azurerm;
+        let is_open = !impact.features.declared && !goal.stance.strategy.is_gated() && would_roll;
+        (is_open && impact.set.mode == Some(Mode::Manual) && goal.staying > 0).then(|| {
+            Diagnostic::error(
+                format!("Choose how the instances of {} get this change", impact.set.name),
+                format!(
+                    "azurerm would reimage {}, one at a time, unless its features block says otherwise, and this provider cannot see \
+                     that block. Either add a rollout {{}} block to the resource, for batches gated on health, or copy azurerm's \
+                     virtual_machine_scale_set flags into a features block of provider \"vmss\" (features {{}} gives its defaults).",
+                    instances(goal.staying)
+                ),
+            )
+        })
     }
 }
 
-/// The forecast for a scale set that exists; nothing if no instance is concerned.
-pub fn of_scale_set(impact: &Impact, plan: &Plan, facts: &Facts, census: Option<&Census>) -> Option<Diagnostic> {
-    let mut forecast = Forecast::default();
-    if plan.replacements().next().is_some() {
-        replacement(&mut forecast, impact, plan);
-    } else if let Some(question) = moves::unanswered(impact) {
-        return Some(question);
-    } else {
-        moves::describe(&mut forecast, impact, facts, census);
-        let is_moved = impact.mode() != "Manual" || impact.goal().policy.is_some();
-        if plan.resends_extension_secrets && is_moved && forecast.worst == Disruption::None {
-            let sentence = "If the protected settings that state lacks differ from Azure's, the instances are upgraded, which can restart them.";
-            forecast.say(Disruption::Restart, sentence.into());
-        }
+/// Terraform shows only one of the warnings that share a summary, so `subject` must tell resources apart.
+fn verdict(subject: &str, settings: &Value, worst: Disruption, sentences: &[String]) -> Option<Diagnostic> {
+    let text = sentences.join(" ");
+    if let Some(ceiling) = ceiling(settings).filter(|ceiling| worst > *ceiling) {
+        let summary = format!("The plan for {subject} needs more than max_disruption = \"{ceiling:?}\"");
+        let advice = format!("Undo the change, or set max_disruption = \"{worst:?}\" to allow it.");
+        return Some(Diagnostic::error(summary, format!("{text}\n\n{advice}")).at(Path::root(CEILING)));
     }
-    let mut named = impact.planned.clone();
-    named.set("name", impact.prior.get("name").clone());
-    forecast.into_diagnostic(&named)
+    (!text.is_empty()).then(|| Diagnostic::warning(format!("Forecast for {subject}"), text))
 }
 
-pub fn has_ceiling(set: &Value) -> bool {
-    ceiling(set) < Disruption::Replace
-}
-
-fn ceiling(set: &Value) -> Disruption {
-    match set.get(CEILING).text() {
-        "None" => Disruption::None,
-        "Restart" => Disruption::Restart,
-        "Reimage" => Disruption::Reimage,
-        _ => Disruption::Replace,
-    }
-}
-
-fn replacement(forecast: &mut Forecast, impact: &Impact, plan: &Plan) {
-    let count = impact.prior.at(impact.kind.capacity_path()).count();
-    let causes = subject(plan.replacements(), "replaces", "replace");
-    let lost = if count == 0 { String::new() } else { format!(", deleting {} with their disks", instances(count)) };
-    forecast.say(Disruption::Replace, format!("{causes} the scale set{lost}."));
-    if plan.replacements().all(|change| change.unknown) {
-        let values = names(plan.replacements().map(|change| &change.path));
-        forecast.note(format!(
-            "That rests on {values}, not known until apply, and happens even if the value turns out unchanged. To avoid it, apply what it depends on first, with -target."
-        ));
-    }
-    if !plan.awaited.is_empty() {
-        forecast.note(format!(
-            "Some checks of the new set wait for {}. Terraform deletes the old set first, so if one fails there will be none.",
-            names(plan.awaited.iter())
-        ));
-    }
-    if count > 0 && plan.starts_empty {
-        forecast.note("The new set starts with no instances; initial_instances would give it some.");
-    }
-}
-
-/// `a restarts`, or `a and b restart`.
-fn subject<'a>(changes: impl Iterator<Item = &'a Change>, singular: &str, plural: &str) -> String {
-    let paths = outermost(changes.map(|change| &change.path));
-    format!("{} {}", names(paths.iter().copied()), if paths.len() == 1 { singular } else { plural })
-}
-
-/// A block that comes or goes stands for the fields in it.
-fn outermost<'a>(paths: impl Iterator<Item = &'a Path>) -> Vec<&'a Path> {
-    let mut kept: Vec<&Path> = Vec::new();
-    for path in paths {
-        if !kept.iter().any(|outer| outer.overlaps(path)) {
-            kept.push(path);
-        }
-    }
-    kept
-}
-
-fn names<'a>(paths: impl Iterator<Item = &'a Path>) -> String {
-    let paths = outermost(paths);
-    let more = (paths.len() > MOST_NAMED).then(|| format!("{} more", paths.len() - MOST_NAMED));
-    list(paths.iter().take(MOST_NAMED).map(ToString::to_string).chain(more), "and")
-}
-
-fn instances(count: usize) -> String {
-    format!("{count} instance{}", if count == 1 { "" } else { "s" })
+/// Of a set or a VM.
+fn title(resource: &Value) -> String {
+    SetName::new(resource.get("name").text(), resource.get("resource_group_name").text()).with_group()
 }

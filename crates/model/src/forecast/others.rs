@@ -1,16 +1,16 @@
-//! Forecasts for all but the update of a scale set: a new or tainted set, an extension resource, a VM.
+//! Forecasts for all but a change in place: a new, replaced or obstructed set, and a VM.
 
-use serde_json::Value as Json;
-use vmss_compute::capacity;
-use vmss_rollout::platform_batch_size;
+use vmss_rollout::{Disruption, Ledger, Stance, name_instances};
 
-use super::{Disruption, Forecast, instances, subject};
+use super::phrases::{instances, names, subject};
+use super::{title, verdict};
 use crate::blocks::{health, rollout};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, list};
 use crate::effect::Effect;
-use crate::json;
+use crate::kinds::SetKind;
 use crate::memory::Facts;
 use crate::path::Path;
+use crate::plan::Plan;
 use crate::value::Value;
 use crate::walk::changes::Change;
 
@@ -19,54 +19,78 @@ pub(super) const NO_HEALTH_SOURCE: &str =
 
 pub fn of_new_set(planned: &Value) -> Option<Diagnostic> {
     let blind = rollout::policy(planned).is_some() && !health::may_have_source(planned, &Facts::default());
-    let summary = format!("{:?} has no health source", planned.get("name").text());
+    let summary = format!("{} has no health source", title(planned));
     blind.then(|| Diagnostic::warning(summary, NO_HEALTH_SOURCE).at(Path::root("rollout")))
 }
 
-/// Taint and `-replace` look like a create to a provider, but the set is there.
-pub fn of_replaced_live_set(planned: &Value, live: &Json) -> Option<Diagnostic> {
-    let mut forecast = Forecast::default();
-    let sentence = format!(
-        "The scale set exists, with {}, and this plan creates it anew: it is tainted, named by -replace, or not yet imported. To keep a tainted set, run `terraform untaint`.",
-        instances(capacity(live))
-    );
-    forecast.say(Disruption::Replace, sentence);
-    forecast.into_diagnostic(planned)
+/// Whether its `max_disruption` stands in the way of any replacement.
+pub fn forbids_replacement(set: &Value) -> bool {
+    rollout::ceiling(set).is_some()
 }
 
-/// For writing an extension to the set whose JSON is `live`.
-pub fn of_extension(extension: &Value, live: &Json) -> Option<Diagnostic> {
-    let (count, policy) = (capacity(live), json::at(live, "properties.upgradePolicy"));
-    let (all, set) = (instances(count), json::text(live, "name"));
-    let percent = json::at(policy, "rollingUpgradePolicy.maxBatchInstancePercent").as_u64().unwrap_or(20) as usize;
-    let mut forecast = Forecast::default();
-    forecast.note(match json::text(policy, "mode") {
-        _ if count == 0 => return None,
-        "Rolling" => format!(
-            "This upgrades {all} of {set:?}, {} at a time, by Azure's rolling upgrade.",
-            platform_batch_size(count, percent)
-        ),
-        "Automatic" => format!("This upgrades {all} of {set:?}, all at once, by Azure."),
-        _ => format!(
-            "The {all} now running in {set:?} will not get this change until upgraded, because its mode is Manual."
-        ),
-    });
-    forecast.into_diagnostic(extension)
+/// For a replacement that an argument causes.
+pub fn of_replacement(kind: SetKind, prior: &Value, plan: &Plan) -> Option<Diagnostic> {
+    let count = prior.at(kind.capacity_path()).count();
+    let lost = if count == 0 { String::new() } else { format!(", deleting {} with their disks", instances(count)) };
+    let mut sentences = vec![format!("{} the scale set{lost}.", subject(plan.replacements(), "replace"))];
+    if plan.replacements().all(|change| change.unknown) {
+        let values = names(plan.replacements().map(|change| &change.path));
+        sentences.push(format!(
+            "That rests on {values}, not known until apply, and happens even if the value turns out unchanged. To avoid it, apply what it depends on first, with -target."
+        ));
+    }
+    if !plan.awaited.is_empty() {
+        sentences.push(format!(
+            "Some checks of the new set wait for {}. Terraform deletes the old set first, so if one fails there will be none.",
+            names(plan.awaited.iter())
+        ));
+    }
+    if count > 0 && plan.starts_empty {
+        sentences.push("The new set starts with no instances; initial_instances would give it some.".to_owned());
+    }
+    verdict(&title(prior), &plan.planned, Disruption::Replace, &sentences)
+}
+
+/// For one that Terraform has decided on. It looks like a create to a provider, but the set is there.
+pub fn of_forced_replacement(planned: &Value) -> Option<Diagnostic> {
+    let sentence = "The scale set exists, and this plan creates it anew: it is tainted, named by -replace or \
+        replace_triggered_by, or not yet imported. To keep a tainted set, run `terraform untaint` with its address.";
+    verdict(&title(planned), planned, Disruption::Replace, &[sentence.to_owned()])
+}
+
+/// Joins the forecasts of the two halves of an extension resource's replacement.
+pub fn of_replaced_extension(deleted: Option<Diagnostic>, created: Option<Diagnostic>) -> Option<Diagnostic> {
+    let halves = [("First it is deleted", &deleted), ("Then it is created", &created)];
+    let told = halves.iter().filter_map(|(what, half)| Some(format!("{what}. {}", half.as_ref()?.detail)));
+    let detail = told.collect::<Vec<_>>().join("\n");
+    Some(Diagnostic { detail, ..created.or(deleted)? })
+}
+
+/// For a set whose instances someone else's change has harmed.
+pub fn of_obstructed_set(state: &Value, ledger: &Ledger, stance: Stance) -> Diagnostic {
+    let (harmed, extensions) = ledger.obstruction(stance);
+    let what = match extensions.is_empty() {
+        true => "the set's model".to_owned(),
+        false => format!("extension {}", list(extensions.iter().map(|name| format!("{name:?}")), "and")),
+    };
+    let detail = format!(
+        "Something other than this resource changed {what}, and of the instances that got the change, these are not \
+         healthy: {}. This resource neither takes it back nor brings it to others. Fix or revert it where it was made, \
+         or repair or delete those instances.",
+        name_instances(harmed)
+    );
+    Diagnostic::warning(format!("Someone else's change to {} is not healthy", title(state)), detail)
 }
 
 pub fn of_machine(prior: &Value, changes: &[Change]) -> Option<Diagnostic> {
     let strongest = changes.iter().map(|change| change.effect).max()?;
-    let (singular, plural, rest) = match strongest {
-        Effect::Replace => ("replaces", "replace", "the VM. Its OS disk is lost."),
-        Effect::Deallocate => ("deallocates", "deallocate", "the VM, which is then started again."),
-        Effect::NewImage => ("rebuilds", "rebuild", "the VM. Its ephemeral OS disk is lost."),
-        Effect::Restart => ("restarts", "restart", "the VM."),
+    let (verb, rest) = match strongest {
+        Effect::Replace => ("replace", "the VM. Its OS disk is lost."),
+        Effect::Deallocate => ("deallocate", "the VM, which is then started again."),
+        Effect::NewImage => ("rebuild", "the VM. Its ephemeral OS disk is lost."),
+        Effect::Restart => ("restart", "the VM."),
         _ => return None,
     };
-    let mut forecast = Forecast::default();
-    forecast.note(format!(
-        "{} {rest}",
-        subject(changes.iter().filter(|change| change.effect == strongest), singular, plural)
-    ));
-    forecast.into_diagnostic(prior)
+    let causes = subject(changes.iter().filter(|change| change.effect == strongest), verb);
+    Some(Diagnostic::warning(format!("Forecast for VM {}", title(prior)), format!("{causes} {rest}")))
 }

@@ -3,11 +3,14 @@
 
 mod merge;
 mod patch;
+mod requests;
 mod stages;
 mod update;
 
 use serde_json::Value as Json;
 
+pub use requests::Requests;
+pub(crate) use requests::Writing;
 pub use update::Update;
 
 use crate::resource::Resource;

@@ -66,29 +66,72 @@ impl<'a> Update<'a> {
         update
     }
 
-    /// The update that undoes this one as far as Azure allows, back to a state that was healthy.
-    pub fn undo(&self, healthy: &Value, config: &Value, applied: &Provenance) -> Update<'a> {
-        let mut previous = healthy.clone();
-        for field in self.resource.block.primary().filter(|field| field.wire.is_none()) {
-            previous.set(field.name, self.prior.get(field.name).clone());
+    /// This update, which also sends those of its unchanged secrets that `is_wanted` picks: Azure may have others.
+    pub(crate) fn resending(
+        mut self,
+        config: &Value,
+        applied: &Provenance,
+        is_wanted: impl Fn(&Change) -> bool,
+    ) -> Update<'a> {
+        let (block, mut doubted) = (&self.resource.block, self.prior.clone());
+        secrets::doubt(block, &mut doubted, self.memory.holds_every_secret);
+        // State from azurerm or an import can hold others' extensions too, whose secrets are not ours to send.
+        for item in doubted.items_of("extension").iter_mut() {
+            let name = item.get("name").text().to_lowercase();
+            if let Some(original) = extension(&self.prior, &name).filter(|_| !self.ours.contains(&name)) {
+                *item = original.clone();
+            }
         }
-        // What cannot go back stays as planned: a grown disk, an added zone, a secret that state never held.
-        let block = &self.resource.block;
-        let mut reachable = previous.clone();
-        each_pair(block, &mut reachable, &self.after, |block, _, item, planned| {
+        let all = Update::new(self.resource, &doubted, &self.planned, config, self.memory, applied);
+        let is_extra =
+            |change: &&Change| change.secret && !self.changes.iter().any(|own| own.path.overlaps(&change.path));
+        let extra =
+            all.changes.iter().filter(is_extra).filter(|change| change.effect != Effect::Replace && is_wanted(change));
+        let paths: Vec<Path> = extra.map(|change| change.path.clone()).collect();
+        secrets::replace(block, &mut self.before, &all.before, &paths, Value::clone);
+        secrets::replace(block, &mut self.after, &all.after, &paths, Value::clone);
+        self.stages = self.order_stages();
+        self
+    }
+
+    /// `target`, but for what cannot go back: a grown disk, an added zone, a secret that state never held.
+    pub(crate) fn reachable(&self, target: &Value) -> Value {
+        let mut reachable = target.clone();
+        each_pair(&self.resource.block, &mut reachable, &self.planned, |block, _, item, planned| {
             for field in block.fields.iter().filter(|_| !planned.is_null()) {
                 match field.role {
-                    Role::WriteOnly { of, version, resent } if !item.get(version).is_null() => {
-                        let name = if resent == Resent::Never { of } else { version };
-                        item.set(name, planned.get(name).clone());
+                    Role::WriteOnly { of, version, .. } if !item.get(version).is_null() => {
+                        [of, version].into_iter().for_each(|name| item.set(name, planned.get(name).clone()));
                     }
                     _ if field.one_way && field.wire.is_some() => item.set(field.name, planned.get(field.name).clone()),
                     _ => {}
                 }
             }
         });
+        reachable
+    }
+
+    /// The update that undoes this one as far as Azure allows. `provenance` is that of the state `target`.
+    pub(crate) fn undo(
+        &self,
+        (target, provenance): (&Value, &Provenance),
+        config: &Value,
+        applied: &Provenance,
+    ) -> Update<'a> {
+        let (block, mut previous) = (&self.resource.block, target.clone());
+        let mut reachable = self.reachable(target);
+        // The one that was sent stays, where a rollback has no earlier value to send.
+        each_pair(block, &mut reachable, &self.after, |block, _, item, sent| {
+            for field in block.fields.iter().filter(|_| !sent.is_null()) {
+                if let Role::WriteOnly { of, version, resent: Resent::Never } = field.role
+                    && !item.get(version).is_null()
+                {
+                    item.set(of, sent.get(of).clone());
+                }
+            }
+        });
         let (mut reachable, _) = secrets::with_write_only(block, &reachable, &self.planned, config);
-        secrets::assume_unread(block, &mut reachable, &self.after, &self.memory.provenance);
+        secrets::assume_unread(block, &mut reachable, &self.after, provenance);
         // Some instances may now have either value, so state matches no version: a retry and a revert both resend it.
         each_pair(block, &mut previous, &self.planned, |block, _, item, planned| {
             for field in &block.fields {
@@ -109,6 +152,12 @@ impl<'a> Update<'a> {
 
     pub fn changes(&self) -> &[Change] {
         &self.changes
+    }
+
+    /// Whether it sends secrets that show as no change, because state lacks them.
+    pub(crate) fn sends_unrecorded_secrets(&self) -> bool {
+        let sent = self.resource.changes(&self.before, &self.after, &[], self.memory);
+        sent.iter().any(|each| each.secret && !self.changes.iter().any(|change| change.path.overlaps(&each.path)))
     }
 
     pub fn stages(&self) -> usize {

@@ -24,7 +24,7 @@ pub(super) fn resource() -> Resource {
         text("name", "Unique in the scale set.").required().format(name::SEGMENT).replaces(),
         text("virtual_machine_scale_set_id", "The scale set.").required().format(id::SCALE_SET).replaces(),
         under("properties", properties),
-        rollout::pending(),
+        rollout::of_extension(),
         common::timeouts(&common::ALL),
     ];
     Resource {

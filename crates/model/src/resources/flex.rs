@@ -14,7 +14,8 @@ use crate::field::{Field, number, one_of, text, text_set, under, with_effect};
 use crate::format::Format;
 use crate::formats::{account, name};
 use crate::json;
-use crate::resource::{Family, Os, Resource, SetKind};
+use crate::kinds::{Os, SetKind};
+use crate::resource::{Family, Resource};
 use crate::rule::{Checked, View, excludes, needs};
 use crate::value::Value;
 

@@ -16,7 +16,8 @@ use crate::effect::Effect;
 use crate::field::{Field, Kind, flag, number, one_of, text, text_set, under, with_effect};
 use crate::format::Format;
 use crate::formats::{COUNT, account, name};
-use crate::resource::{Family, Os, Resource, SetKind};
+use crate::kinds::{Os, SetKind};
+use crate::resource::{Family, Resource};
 use crate::rule::{Checked, View, excludes};
 use crate::value::Value;
 
@@ -73,7 +74,7 @@ fn all_fields() -> Vec<Field> {
         image::named_plan(image::plan().unordered()),
         under(PROFILE, fields![instance(), storage(), under("osProfile", operating_system())]),
         extension::write_only_settings(),
-        rollout::ours(),
+        rollout::of_set(),
     ]
 }
 

@@ -8,7 +8,8 @@ use sha1::{Digest, Sha1};
 use crate::codec::Codec;
 use crate::format::{Format, Spelling, unwrapped};
 use crate::formats::custom;
-use crate::resource::{Family, Resource, SetKind};
+use crate::kinds::SetKind;
+use crate::resource::{Family, Resource};
 use crate::value::Value;
 
 const PATH: &str = "os_profile.custom_data";

@@ -14,7 +14,8 @@ use crate::field::{Field, Presence, flag, number, one_of, reference, text, text_
 use crate::format::Format;
 use crate::formats::{account, id, name};
 use crate::json;
-use crate::resource::{Family, Os, Resource};
+use crate::kinds::Os;
+use crate::resource::{Family, Resource};
 use crate::rule::{Checked, View, excludes, needs};
 use crate::value::Value;
 use crate::walk::changes::Change;

@@ -11,7 +11,8 @@ pub(crate) mod uniform;
 
 use std::sync::LazyLock;
 
-use crate::resource::{Os, Resource};
+use crate::kinds::Os;
+use crate::resource::Resource;
 
 pub fn resources() -> &'static [Resource] {
     static ALL: LazyLock<Vec<Resource>> = LazyLock::new(|| {

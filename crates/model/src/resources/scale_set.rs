@@ -6,7 +6,7 @@ use crate::blocks::{placement, profile, rollout, scaling, security, upgrade_poli
 use crate::effect::Effect;
 use crate::field::{Field, text, under, with_effect};
 use crate::formats::name;
-use crate::resource::SetKind;
+use crate::kinds::SetKind;
 
 /// What Flexible and Uniform sets share, around the fields of one of them.
 pub(super) fn scale_set(kind: SetKind, own: Vec<Field>) -> Block {
@@ -36,7 +36,7 @@ pub(super) fn scale_set(kind: SetKind, own: Vec<Field>) -> Block {
         image::named_plan(image::plan()),
         under(PROFILE, instance),
         extensions::write_only_settings(),
-        rollout::ours(),
+        rollout::of_set(),
     ];
     let set = [placement::with_rules, upgrade_policy::with_rules, profile::with_spot_rules]
         .iter()

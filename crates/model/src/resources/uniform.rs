@@ -11,7 +11,8 @@ use crate::effect::Effect;
 use crate::field::{Field, flag, text, under, with_effect};
 use crate::format::Format;
 use crate::json;
-use crate::resource::{Family, Os, Resource, SetKind};
+use crate::kinds::{Os, SetKind};
+use crate::resource::{Family, Resource};
 use crate::rule::{Checked, View};
 use crate::value::Value;
 

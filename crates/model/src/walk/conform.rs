@@ -28,7 +28,7 @@ impl Block {
     }
 
     /// Completes a state that has only the 4.x or only the 5.x name of a field.
-    pub(crate) fn fill_twins(&self, item: &mut Value) {
+    pub(crate) fn fill_aliases(&self, item: &mut Value) {
         for field in &self.fields {
             if let Role::Former { of, to_new, to_old } = field.role {
                 match (item.get(of), item.get(field.name)) {
@@ -37,7 +37,7 @@ impl Block {
                     _ => {}
                 }
             } else if let Some(block) = field.block() {
-                item.items_of(field.name).iter_mut().for_each(|inner| block.fill_twins(inner));
+                item.items_of(field.name).iter_mut().for_each(|inner| block.fill_aliases(inner));
             }
         }
     }

@@ -35,7 +35,7 @@ pub(crate) fn decode(block: &Block, body: &Json, prior: &Value) -> Value {
 /// Such a property is ours only while the configuration sets it.
 fn is_unclaimed(block: &Block, field: &Field, prior: &Value) -> bool {
     let unset = || field.block().map_or(field.meaning(prior).is_null(), |inner| inner.is_idle(prior.items()));
-    !field.in_azurerm && field.presence == Presence::Optional && unset() && block.twins(field).next().is_none()
+    !field.in_azurerm && field.presence == Presence::Optional && unset() && block.aliases(field).next().is_none()
 }
 
 fn local(field: &Field, prior: &Value) -> Value {

@@ -26,10 +26,10 @@ fn plan_item(block: &Block, config: &Value, prior: Option<&Value>, moment: Momen
         };
         (field.name, value)
     }));
-    mirror_former_names(block, &mut planned, prior.unwrap_or(&NULL));
-    if let (Some(recompute), Some(prior)) = (block.recompute, prior) {
-        recompute(&mut planned, prior);
+    if let (Some(recompute), Moment::Update { .. }) = (block.recompute, moment) {
+        recompute(&mut planned, prior.unwrap_or(&NULL));
     }
+    mirror_former_names(block, &mut planned, prior.unwrap_or(&NULL));
     planned
 }
 
@@ -37,9 +37,9 @@ fn plan_item(block: &Block, config: &Value, prior: Option<&Value>, moment: Momen
 fn given<'a>(block: &Block, field: &Field, config: &'a Value) -> Cow<'a, Value> {
     let own = config.get(field.name);
     if own.is_blank() {
-        for twin in block.twins(field) {
-            if let Role::Former { to_new, .. } = twin.role {
-                return Cow::Owned(to_new(config.get(twin.name)));
+        for alias in block.aliases(field) {
+            if let Role::Former { to_new, .. } = alias.role {
+                return Cow::Owned(to_new(config.get(alias.name)));
             }
         }
     }
@@ -82,9 +82,9 @@ fn plan_block(field: &Field, block: &Block, given: &Value, prior: Option<&Value>
     if *given == Value::Unknown || (!priors.is_empty() && given.items().iter().any(key_unknown)) {
         return Value::Unknown;
     }
-    if given.items().is_empty() && field.presence == Presence::Kept {
-        let nothing = if block.shared { block.holding(Vec::new()) } else { Value::Computed };
-        return prior.cloned().unwrap_or(nothing);
+    // Which items of a shared block stay is for `ownership` to say.
+    if given.items().is_empty() && field.presence == Presence::Kept && !block.shared {
+        return prior.cloned().unwrap_or(Value::Computed);
     }
     if let Some(prior) = prior
         && block.idle_is_absent

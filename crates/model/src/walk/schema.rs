@@ -7,7 +7,7 @@ use crate::field::{Field, Kind, Presence, Role};
 
 /// Terraform's own demand for a field. Where there is another way to give it, a rule demands it.
 pub fn is_required(block: &Block, field: &Field) -> bool {
-    field.presence == Presence::Required && block.twins(field).next().is_none()
+    field.presence == Presence::Required && block.aliases(field).next().is_none()
 }
 
 /// The block, unless Terraform sees it as an attribute: read-only ones are lists of objects.

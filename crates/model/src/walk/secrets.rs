@@ -92,7 +92,7 @@ pub(crate) fn assume_unread(block: &Block, prior: &mut Value, planned: &Value, p
                 _ if held.text() == PLACEHOLDER => true,
                 _ if !held.is_blank() => false,
                 // Going back to the plain form: whether the value is the same, nobody can tell.
-                _ if block.twins(field).any(|twin| left_write_only(twin, item, planned)) => true,
+                _ if block.aliases(field).any(|alias| left_write_only(alias, item, planned)) => true,
                 Provenance::Imported => true,
                 Provenance::Azurerm => field.lost_by_azurerm,
                 Provenance::Applied { secrets, .. } => secrets.contains(&path.to_string()),
@@ -107,8 +107,33 @@ pub(crate) fn assume_unread(block: &Block, prior: &mut Value, planned: &Value, p
     unread
 }
 
-fn left_write_only(twin: &Field, prior: &Value, planned: &Value) -> bool {
-    matches!(twin.role, Role::WriteOnly { version, .. } if !prior.get(version).is_null() && planned.get(version).is_null())
+/// Makes every secret of `prior` that can be sent again differ from whatever a plan holds. One that it lacks is
+/// cleared only if state `holds_every_secret`: an imported set can have custom data that nobody has declared.
+pub(crate) fn doubt(block: &Block, prior: &mut Value, holds_every_secret: bool) {
+    each_pair(block, prior, &NULL, |block, _, item, _| {
+        let can_clear = |name: &str| block.field(name).is_some_and(|secret| matches!(secret.clearing, Clearing::As(_)));
+        for field in &block.fields {
+            let held = item.get(field.name);
+            match field.role {
+                // An ephemeral password may differ in every run, so the one at hand would be a new one.
+                Role::WriteOnly { of, version, resent } if !item.get(version).is_null() => {
+                    if resent == Resent::WithItsExtension || can_clear(of) {
+                        item.set(version, (-1).into());
+                    }
+                }
+                Role::Primary if field.secret && held.text() != PLACEHOLDER => {
+                    if !held.is_blank() || (holds_every_secret && can_clear(field.name)) {
+                        item.set(field.name, SOME_SECRET.into());
+                    }
+                }
+                _ => {}
+            }
+        }
+    });
+}
+
+fn left_write_only(alias: &Field, prior: &Value, planned: &Value) -> bool {
+    matches!(alias.role, Role::WriteOnly { version, .. } if !prior.get(version).is_null() && planned.get(version).is_null())
 }
 
 /// Sets each secret at one of `paths` to what `choose` makes of the value that `other` has there.

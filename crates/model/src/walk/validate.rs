@@ -43,10 +43,10 @@ fn missing(block: &Block, field: &Field, item: &Value) -> Option<String> {
     // azurerm takes an empty list where it requires the argument, and "" where Azure does.
     let may_be_empty = matches!(field.kind, Kind::TextList | Kind::TextSet)
         || matches!(&field.clearing, Clearing::As(wire) if wire == "");
-    if field.presence != Presence::Required || may_be_empty || !blank(field) || !block.twins(field).all(blank) {
+    if field.presence != Presence::Required || may_be_empty || !blank(field) || !block.aliases(field).all(blank) {
         return None;
     }
-    let other: String = block.twins(field).map(|twin| format!(" (or {})", twin.name)).collect();
+    let other: String = block.aliases(field).map(|alias| format!(" (or {})", alias.name)).collect();
     Some(format!("{}{other} is required and cannot be empty.", field.name))
 }
 

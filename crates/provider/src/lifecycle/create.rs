@@ -4,70 +4,69 @@ use std::time::Duration;
 
 use serde_json::Value as Json;
 use vmss_arm::{Error, Operation, Request, Route};
-use vmss_model::{Call, Diagnostic, Family, Resource, Value, rollout_policy};
+use vmss_model::{Call, Diagnostic, Family, PENDING};
+use vmss_rollout::{Event, Message};
 
-use super::{Answer, Stored, extension, machine};
+use super::{Response, Stored, Transition, extension, machine};
 use crate::target::Target;
-use crate::{Private, Provider, error_of, warning_of};
+use crate::{Provider, error_of, warning_of};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(10);
 const REGISTRATION_API: &str = "2022-09-01";
 
-/// How a write ended.
-#[derive(Default)]
-pub(super) struct Sent {
-    /// Azure accepted it, or may have.
-    pub landed: bool,
-    pub diagnostics: Vec<Diagnostic>,
-}
+const IF_NOT_HEALTHY: &str = "Terraform has marked the set tainted, so the next apply would replace it. To mend it in \
+    place, run `terraform untaint` with its address, fix the cause and apply. It stays unfinished until it is healthy.";
 
-impl Sent {
-    pub fn failed(&self) -> bool {
-        self.diagnostics.iter().any(Diagnostic::is_error)
-    }
+/// How a write ended.
+struct Sent {
+    /// Azure accepted it, or may have.
+    landed: bool,
+    error: Option<Diagnostic>,
 }
 
 impl Provider {
-    pub(super) async fn create(&self, resource: &Resource, planned: Value, private: Private, config: &Value) -> Answer {
-        let created = self.try_create(resource, planned, private, config).await;
-        created.unwrap_or_else(|error| Answer::unchanged(Stored::default(), error))
-    }
-
-    async fn try_create(
-        &self,
-        resource: &Resource,
-        mut planned: Value,
-        mut private: Private,
-        config: &Value,
-    ) -> Result<Answer, Diagnostic> {
-        let target = self.new_target(resource, &planned, Call::Create).await?;
+    pub(super) async fn create(&self, transition: &Transition<'_>) -> Result<Response, Diagnostic> {
+        let mut target = self.new_target(transition.resource, &transition.planned, Call::Create).await?;
         let _turn = target.lock("create").await?;
-        if target.fetch().await.map_err(|error| target.failed("create", error))?.is_some() {
+        let whole = target.fetch_whole().await.map_err(|error| target.failed("create", error))?;
+        if whole.as_ref().is_some_and(|whole| target.within(whole).is_some()) {
             return Err(exists(&target));
         }
+        let mut transition = transition.clone();
+        transition.planned.set("id", target.id.to_string().into());
+        transition.prior.private.memory.holds_every_secret = true;
+        if transition.resource.family == Family::Extension {
+            let set = whole.ok_or_else(|| target.failed("create", "Its scale set does not exist."))?;
+            return Ok(extension::create(&target, &transition, &set).await);
+        }
+        let Transition { resource, prior: Stored { state: nothing, mut private }, planned, config, intent } =
+            transition;
         if let Family::Machine(_) = resource.family {
-            machine::check_membership(&self.client, &target.ctx, &Value::Null, &planned).await?;
+            machine::check_membership(&self.client, &target.ctx, &nothing, &planned).await?;
         }
-        let body = resource.create_body(&planned, config);
-        let sent = match resource.family {
-            Family::Extension => extension::create(&target, body).await,
-            _ => put(&target, body).await,
-        };
-        if !sent.landed {
-            return Ok(Answer { stored: Stored::default(), diagnostics: sent.diagnostics });
+        let Sent { landed, error } = put(&target, resource.create_body(&planned, config)).await;
+        if !landed {
+            return Ok(Response { stored: Stored::default(), diagnostics: error.into_iter().collect() });
         }
-        planned.set("id", target.id.to_string().into());
-        private.memory.provenance = private.once_applied.take().unwrap_or_default();
-        Ok(conclude(&target, Stored { state: planned, private }, sent).await)
+        private.memory.provenance = intent.provenance;
+        Ok(conclude(&target, Stored { state: planned, private }, error).await)
     }
 }
 
 fn exists(target: &Target) -> Diagnostic {
-    let advice = format!(
-        "It already exists. To manage it here, add an import block with id = \"{}\". If this is a replacement with \
-         create_before_destroy, the new one needs another name.",
-        target.id
+    let id = &target.id;
+    let mut advice = format!(
+        "It already exists. To manage it here, add an import block with id = \"{id}\". If this is a replacement with \
+         create_before_destroy, the new one needs another name."
     );
+    if let Family::ScaleSet(_) = target.resource.family {
+        advice += &format!(
+            "\n\nIf such a replacement has failed before, state holds two sets at this resource's ADDRESS: the new one, \
+             tainted, and the old one, deposed.\nTo mend the new one, run this and apply:\n  terraform untaint ADDRESS\n\
+             To go back to the old one, if it is this one, run these and apply:\n  terraform state rm ADDRESS\n  \
+             terraform import ADDRESS '{id}'\n  az vmss delete --resource-group GROUP --name NEW_NAME"
+        );
+    }
     target.failed("create", advice)
 }
 
@@ -111,7 +110,7 @@ async fn put(target: &Target<'_>, body: Json) -> Sent {
         Some(412) if !landed => exists(target),
         _ => target.failed("create", error),
     };
-    Sent { landed, diagnostics: result.err().map(diagnostic).into_iter().collect() }
+    Sent { landed, error: result.err().map(diagnostic) }
 }
 
 /// Registers the resource's provider with the subscription, if the settings allow that.
@@ -122,38 +121,47 @@ async fn register(target: &Target<'_>) -> bool {
     target.provider.options.may_register(namespace) && target.client().send(&target.ctx, request).await.is_ok()
 }
 
-async fn conclude(target: &Target<'_>, planned: Stored, sent: Sent) -> Answer {
-    let (failed, mut diagnostics) = (sent.failed(), sent.diagnostics);
-    let last = target.afterwards();
+async fn conclude(target: &Target<'_>, planned: Stored, mut error: Option<Diagnostic>) -> Response {
+    let (last, stance) = (target.afterwards(), target.stance(&planned));
     let read = match last.fetch().await {
         Ok(Some(live)) => last.stored_of(&live, &planned).await.map(|stored| Some((stored, live))),
         other => other.map(|_| None),
     };
     let (mut stored, live) = match read {
-        Ok(Some(found)) => found,
+        Ok(Some((stored, live))) => (stored, Ok(live)),
         // A request that was cut off may land yet. If it never does, the next refresh drops the id.
-        Ok(None) if failed && target.ctx.check().is_ok() => return Answer { stored: Stored::default(), diagnostics },
-        other => {
-            let why = other.err().map_or("Azure does not show it yet.".into(), |error| error.to_string());
-            // An error taints what Azure may have built well, so only a rollout block's promise of health makes it one.
-            let say = if rollout_policy(&planned.state).is_some() { Diagnostic::error } else { Diagnostic::warning };
-            diagnostics
-                .extend((!failed).then(|| say(format!("{:?} was created, but not read back", target.id.name()), why)));
-            return Answer { stored: planned, diagnostics };
+        Ok(None) if error.is_some() && target.ctx.check().is_ok() => {
+            return Response { stored: Stored::default(), diagnostics: error.into_iter().collect() };
+        }
+        other => (planned, Err(other.err().map_or("Azure does not show it yet.".into(), |error| error.to_string()))),
+    };
+    let has_instances = target.resource.has_instances(&stored.state);
+    let ledger = &mut stored.private.history.ledger;
+    // If it is untainted, the next plan must look at what the create left.
+    if has_instances && (error.is_some() || stance.strategy.is_gated()) {
+        ledger.record(Event::Begun { as_azurerm: false, starts_os_upgrade: false, disowns_drift: false });
+    }
+    let concern = match live {
+        _ if error.is_some() => None,
+        Ok(live) if has_instances => {
+            let patience = stance.strategy.policy().map_or(Duration::ZERO, |policy| policy.health_timeout);
+            let ctx = target.allowed(patience.saturating_mul(2));
+            vmss_fleet::check_new_set(target.client(), &ctx, (&target.id, &live), ledger, stance).await
+        }
+        Ok(_) => None,
+        Err(detail) => {
+            Some(Message { summary: format!("{:?} was created, but not read back", target.id.name()), detail })
         }
     };
-    let has_instances = matches!(target.resource.family, Family::ScaleSet(_)) && vmss_compute::has_model(&live);
-    if has_instances && failed {
-        // If it is untainted, the next plan must look at what the create left.
-        stored.private.pending.get_or_insert_default();
-    } else if has_instances {
-        let policy = rollout_policy(&stored.state);
-        match vmss_fleet::check_new_set(target.client(), &target.ctx, &target.id, &live, policy.as_ref()).await {
-            Some(unhealthy) => {
-                diagnostics.push(if policy.is_some() { error_of(unhealthy) } else { warning_of(unhealthy) })
-            }
-            None => stored.private.set_healthy(policy.map(|_| &stored.state)),
+    ledger.record(Event::Closed);
+    stored.state.set(PENDING, ledger.is_due().into());
+    // An error taints what Azure may have built well, so only a rollout block's promise of health makes it one.
+    let warning = match concern {
+        Some(concern) if stance.strategy.is_gated() => {
+            error = Some(error_of(Message { detail: format!("{}\n{IF_NOT_HEALTHY}", concern.detail), ..concern }));
+            None
         }
-    }
-    Answer { stored, diagnostics }
+        concern => concern.map(warning_of),
+    };
+    Response { stored, diagnostics: error.into_iter().chain(warning).collect() }
 }

@@ -2,40 +2,48 @@
 
 use serde_json::{Value as Json, json};
 use vmss_arm::{Error, Request};
-use vmss_fleet::Role;
-use vmss_model::{Call, Diagnostic, Family, Resource, SetKind, Severity};
+use vmss_model::{Call, Diagnostic, Family, SetKind, Severity};
+use vmss_rollout::{Focus, Role};
 
-use super::{Answer, Stored, extension, machine};
+use super::{Response, Stored, Transition, extension, machine};
 use crate::Provider;
+use crate::private::{Leftover, Purpose};
 use crate::target::Target;
 
+const REPLACEMENT_REFUSED: &str = "Terraform is replacing this scale set, which max_disruption forbids. Nothing was \
+    deleted. If the set is tainted, run `terraform untaint` with its address. To allow the replacement, set \
+    max_disruption = \"Replace\".";
+
 impl Provider {
-    pub(super) async fn delete(&self, resource: &Resource, prior: Stored) -> Answer {
-        let target = match self.target(resource, prior.state.get("id").text(), &prior.state, Call::Delete) {
-            Ok(target) => target,
-            Err(error) => return Answer::unchanged(prior, error),
+    pub(super) async fn delete(&self, transition: &Transition<'_>) -> Result<Response, Diagnostic> {
+        let Transition { resource, prior, intent, .. } = transition;
+        let mut target = self.target(resource, prior.state.get("id").text(), &prior.state, Call::Delete)?;
+        let _turn = target.lock("delete").await?;
+        let failed = |error| target.failed("delete", error);
+        let is_there =
+            |whole: &Json| target.within(whole).is_some() || prior.private.leftover == Some(Leftover::HalfRemoved);
+        let Some(live) = target.fetch_whole().await.map_err(failed)?.filter(is_there) else {
+            return Ok(Response::default());
         };
-        let Err(error) = remove(&target).await else { return Answer::default() };
+        let removed = match resource.family {
+            Family::ScaleSet(_) if intent.purpose == Purpose::CreateWithoutReplacing => {
+                return Err(target.failed("replace", REPLACEMENT_REFUSED));
+            }
+            Family::ScaleSet(kind) => scale_set(&target, kind, &live).await.map_err(failed),
+            Family::Extension => return extension::delete(&target, transition, &live).await,
+            Family::Machine(_) => machine::delete(&target, &live).await,
+            Family::StandbyPool => target.send_delete(false).await.map_err(failed),
+        };
+        let Err(error) = removed else { return Ok(Response::default()) };
         let last = target.afterwards();
         match last.fetch().await {
-            Ok(None) if resource.family == Family::Extension => extension::half_removed(&target, prior, error),
-            Ok(None) => Answer::unchanged(Stored::default(), Diagnostic { severity: Severity::Warning, ..error }),
+            Ok(None) => Ok(Response::unchanged(Stored::default(), Diagnostic { severity: Severity::Warning, ..error })),
             // It may have been scaled to zero on the way.
-            Ok(Some(live)) => Answer::unchanged(last.stored_of(&live, &prior).await.unwrap_or(prior), error),
-            Err(_) => Answer::unchanged(prior, error),
+            Ok(Some(live)) => {
+                Ok(Response::unchanged(last.stored_of(&live, prior).await.unwrap_or_else(|_| prior.clone()), error))
+            }
+            Err(_) => Err(error),
         }
-    }
-}
-
-async fn remove(target: &Target<'_>) -> Result<(), Diagnostic> {
-    let failed = |error| target.failed("delete", error);
-    let _turn = target.lock("delete").await?;
-    let Some(live) = target.fetch().await.map_err(failed)? else { return Ok(()) };
-    match target.resource.family {
-        Family::ScaleSet(kind) => scale_set(target, kind, &live).await.map_err(failed),
-        Family::Extension => extension::delete(target).await,
-        Family::Machine(_) => machine::delete(target, &live).await,
-        Family::StandbyPool => target.send_delete(false).await.map_err(failed),
     }
 }
 
@@ -63,7 +71,7 @@ async fn scale_set(target: &Target<'_>, kind: SetKind, live: &Json) -> Result<()
 async fn scale_to_zero(target: &Target<'_>, kind: SetKind, live: &Json) -> Result<(), Error> {
     if kind == SetKind::Flex {
         // Scaling in could take VMs that only joined the set, and are not ours to delete.
-        let fleet = vmss_fleet::observe(target.client(), &target.ctx, &target.id, live).await?;
+        let fleet = vmss_fleet::observe(target.client(), &target.ctx, &target.id, live, &Focus::default()).await?;
         if fleet.instances.iter().any(|instance| instance.role == Role::Attached) {
             return Ok(());
         }

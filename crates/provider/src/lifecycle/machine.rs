@@ -7,10 +7,11 @@ use vmss_arm::{Client, Context, Error, Request, ResourceId};
 use vmss_model::machine::{ADDRESSES, SCALE_SET};
 use vmss_model::{Diagnostic, Effect, Value, json, membership};
 
-use super::update::{Job, Progress};
+use super::Transition;
+use super::update::Written;
 use super::write::{Attempt, Failure, attempt};
 use crate::addresses;
-use crate::private::Stopped;
+use crate::private::Leftover;
 use crate::target::{Target, failed};
 
 const DISK_API: &str = "2023-04-02";
@@ -74,42 +75,50 @@ pub(super) async fn check_membership(
     Ok(())
 }
 
-pub(super) async fn update<'a>(job: &Job<'a>, stopped: &mut Stopped) -> Progress<'a> {
-    let mut progress = match change(job, stopped).await {
-        Ok(attempt) => attempt.progress(job.target),
-        Err(error) => job.failed(error),
+pub(super) async fn update<'a>(
+    target: &Target<'_>,
+    transition: &'a Transition<'_>,
+    leftover: &mut Option<Leftover>,
+) -> Written<'a> {
+    let mut written = match change(target, transition, leftover).await {
+        Ok(attempt) => attempt.written(target),
+        Err(error) => Written { accepted: None, diagnostics: vec![error] },
     };
-    progress.diagnostics.extend(job.target.start_again(stopped).await.err());
-    progress
+    written.diagnostics.extend(target.start_again(leftover).await.err());
+    written
 }
 
-async fn change<'a>(job: &Job<'a>, stopped: &mut Stopped) -> Result<Attempt<'a>, Diagnostic> {
-    let (target, prior) = (job.target, &job.prior.state);
+async fn change<'a>(
+    target: &Target<'_>,
+    transition: &'a Transition<'_>,
+    leftover: &mut Option<Leftover>,
+) -> Result<Attempt<'a>, Diagnostic> {
+    let (prior, planned) = (&transition.prior.state, &transition.planned);
     let failed = |why| target.failed("update", why);
-    check_membership(target.client(), &target.ctx, prior, job.planned).await?;
-    if !job.between(prior, job.planned).changes().iter().any(|change| change.effect == Effect::Deallocate) {
-        let attempt = write_all(job, None).await.map_err(failed)?;
+    check_membership(target.client(), &target.ctx, prior, planned).await?;
+    if !transition.between(prior, planned).changes().iter().any(|change| change.effect == Effect::Deallocate) {
+        let attempt = write_all(target, transition, None).await.map_err(failed)?;
         // Azure resizes a running VM only within the hardware that it is on.
         let needs_stop = |error: &Error| error.message().contains("not available in the current hardware cluster");
         if !attempt.azures_error().is_some_and(needs_stop) {
             return Ok(attempt);
         }
     }
-    let disk = disk_patch(job).await.map_err(failed)?;
-    target.stop(stopped).await?;
-    write_all(job, disk).await.map_err(failed)
+    let disk = disk_patch(target, transition).await.map_err(failed)?;
+    target.stop(leftover).await?;
+    write_all(target, transition, disk).await.map_err(failed)
 }
 
-async fn disk_patch(job: &Job<'_>) -> Result<Option<Request>, Failure> {
-    let prior = &job.prior.state;
-    if job.partly(prior, &DISK_ARGUMENTS) == *prior {
+async fn disk_patch(target: &Target<'_>, transition: &Transition<'_>) -> Result<Option<Request>, Failure> {
+    let prior = &transition.prior.state;
+    if transition.partly(prior, &DISK_ARGUMENTS) == *prior {
         return Ok(None);
     }
     let disk = ResourceId::parse(prior.at("os_disk.id").text())?;
-    let [size, keys] = DISK_ARGUMENTS.map(|path| job.planned.at(path));
+    let [size, keys] = DISK_ARGUMENTS.map(|path| transition.planned.at(path));
     let mut body = json!({ "properties": { "diskSizeGB": size.to_json() } });
     if keys != prior.at(DISK_ARGUMENTS[1]) {
-        json::set(&mut body, "properties.encryption", encryption(job.target, keys.text()).await?);
+        json::set(&mut body, "properties.encryption", encryption(target, keys.text()).await?);
     }
     Ok(Some(Request::patch(disk.at(DISK_API), body)))
 }
@@ -125,20 +134,24 @@ async fn encryption(target: &Target<'_>, set: &str) -> Result<Json, Failure> {
 }
 
 /// First the changes that need a request of their own, then the VM's.
-async fn write_all<'a>(job: &Job<'a>, disk: Option<Request>) -> Result<Attempt<'a>, Failure> {
-    let (target, planned) = (job.target, job.planned);
+async fn write_all<'a>(
+    target: &Target<'_>,
+    transition: &'a Transition<'_>,
+    disk: Option<Request>,
+) -> Result<Attempt<'a>, Failure> {
+    let planned = &transition.planned;
     if let Some(disk) = disk {
         target.client().complete(&target.ctx, disk).await?;
     }
-    let mut state = job.partly(&job.prior.state, &DISK_ARGUMENTS);
+    let mut state = transition.partly(&transition.prior.state, &DISK_ARGUMENTS);
     // Azure documents a move between sets as a detach and then an attach.
     let [old, new] = [&state, planned].map(|vm| vm.get(SCALE_SET).text().to_lowercase());
     if !old.is_empty() && !new.is_empty() && old != new {
         let member = state.clone();
         state.set(SCALE_SET, Value::Null);
-        attempt(target, job.between(&member, &state)).await.result?;
+        attempt(target, transition.between(&member, &state)).await.result?;
     }
-    Ok(attempt(target, job.between(&state, planned)).await)
+    Ok(attempt(target, transition.between(&state, planned)).await)
 }
 
 pub(super) async fn delete(target: &Target<'_>, vm: &Json) -> Result<(), Diagnostic> {
@@ -146,9 +159,9 @@ pub(super) async fn delete(target: &Target<'_>, vm: &Json) -> Result<(), Diagnos
     let force = features.skip_shutdown_and_force_delete;
     if features.graceful_shutdown
         && !force
-        && !target.powered(true).await.map_err(|error| target.failed("delete", error))?.is_empty()
+        && target.is_running().await.map_err(|error| target.failed("delete", error))?
     {
-        target.post("powerOff", None).await?;
+        target.post("powerOff").await?;
     }
     // Azure then deletes the disk with the VM, so that no failure in between can orphan it.
     // A disk that was attached belongs to whoever made it.

@@ -1,20 +1,22 @@
-//! What Terraform asks of a resource. Every answer carries the state to save, also when it is an error.
+//! What Terraform asks of a resource. Every response carries the state to save, also when it is an error.
 
+mod checks;
 mod create;
 mod delete;
-mod delivery;
 mod extension;
+mod foresight;
 mod import;
 pub(crate) mod machine;
 mod plan;
 mod power;
 mod read;
-mod scale_set;
+mod rollout;
 mod update;
 mod write;
 
 use vmss_model::{Diagnostic, Path, Resource, Value};
 
+use crate::private::Intent;
 use crate::{Private, Provider};
 
 /// A resource as Terraform holds it. The state is null if it does not exist.
@@ -25,7 +27,7 @@ pub struct Stored {
 }
 
 #[derive(Debug, Default)]
-pub struct Answer {
+pub struct Response {
     pub stored: Stored,
     pub diagnostics: Vec<Diagnostic>,
 }
@@ -37,24 +39,37 @@ pub struct Planned {
     pub diagnostics: Vec<Diagnostic>,
 }
 
-impl Answer {
-    fn unchanged(stored: Stored, error: Diagnostic) -> Answer {
-        Answer { stored, diagnostics: vec![error] }
+/// A create, update or delete of one resource, as its plan and its apply both see it.
+#[derive(Clone)]
+struct Transition<'a> {
+    resource: &'a Resource,
+    prior: Stored,
+    planned: Value,
+    /// Only write-only values come from it, because at apply Terraform has not put `ignore_changes` into it.
+    config: &'a Value,
+    intent: Intent,
+}
+
+impl Response {
+    fn unchanged(stored: Stored, error: Diagnostic) -> Response {
+        Response { stored, diagnostics: vec![error] }
     }
 }
 
 impl Provider {
-    /// `planned` is what [`Provider::plan`] gave. Only secrets that it does not hold are taken from
-    /// `config`, because Terraform has not applied `ignore_changes` to that.
-    pub async fn apply(&self, resource: &Resource, prior: Value, planned: Stored, config: &Value) -> Answer {
-        let Stored { state, private } = planned;
+    /// `planned` is what [`Provider::plan`] gave.
+    pub async fn apply(&self, resource: &Resource, prior: Value, planned: Stored, config: &Value) -> Response {
+        let Stored { state, mut private } = planned;
         let mut planned = state.into_known();
         resource.reveal(&mut planned, &prior, config);
-        match (prior.is_null(), planned.is_null()) {
-            (true, true) => Answer::default(),
-            (true, false) => self.create(resource, planned, private, config).await,
-            (false, true) => self.delete(resource, Stored { state: prior, private }).await,
-            (false, false) => self.update(resource, Stored { state: prior, private }, planned, config).await,
-        }
+        let intent = private.intent.take().unwrap_or_default();
+        let transition = Transition { resource, prior: Stored { state: prior, private }, planned, config, intent };
+        let applied = match (transition.prior.state.is_null(), transition.planned.is_null()) {
+            (true, true) => Ok(Response::default()),
+            (true, false) => self.create(&transition).await,
+            (false, true) => self.delete(&transition).await,
+            (false, false) => self.update(&transition).await,
+        };
+        applied.unwrap_or_else(|error| Response::unchanged(transition.prior, error))
     }
 }

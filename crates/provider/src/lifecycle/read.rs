@@ -1,131 +1,80 @@
-//! Refresh: one GET, and a look at the instances only where a rollout is ours to finish.
+//! Refresh: one GET, and a look at the instances only where the ledger needs one.
 
 use serde_json::Value as Json;
 use vmss_arm::Error;
-use vmss_fleet::{Fleet, Instance, Pending, Role};
-use vmss_model::forecast::Census;
-use vmss_model::{
-    Call, Diagnostic, Effect, Facts, Family, PENDING, Presence, Resource, Update, Value, json, rollout_policy,
-};
+use vmss_fleet::{has_failed, mode_of, model_of, take_census};
+use vmss_model::{Call, Diagnostic, Facts, Ignored, PENDING, Resource};
+use vmss_rollout::{Event, Stance};
 
-use super::{Answer, Stored};
+use super::{Response, Stored};
 use crate::Provider;
+use crate::private::Leftover;
 use crate::target::Target;
 
 impl Provider {
-    pub async fn read(&self, resource: &Resource, stored: Stored) -> Answer {
+    pub async fn read(&self, resource: &Resource, stored: Stored) -> Response {
         let stored = Stored { private: stored.private.trusted_for(resource, &stored.state), ..stored };
         match self.refreshed(resource, &stored).await {
-            Ok(stored) => Answer { stored, diagnostics: Vec::new() },
-            Err(error) => Answer::unchanged(stored, error),
+            Ok(stored) => Response { stored, diagnostics: Vec::new() },
+            Err(error) => Response::unchanged(stored, error),
         }
     }
 
     async fn refreshed(&self, resource: &Resource, stored: &Stored) -> Result<Stored, Diagnostic> {
         let target = self.target(resource, stored.state.get("id").text(), &stored.state, Call::Read)?;
         let failed = |error| target.failed("read", error);
-        let Some(live) = target.fetch().await.map_err(failed)? else { return Ok(Stored::default()) };
-        let mut fresh = target.stored_of(&live, stored).await.map_err(failed)?;
-        let (gated, outdated) =
-            (rollout_policy(&fresh.state).is_some(), outdates_disks(resource, stored, &fresh.state));
-        if gated && outdated {
-            fresh.private.owe_reimages();
-        }
-        fresh.private.outdated_disks = outdated && !gated;
-        let watched = gated || fresh.private.pending.is_some();
-        let unfinished = watched && take_census(&target, &live, &mut fresh, gated).await.map_err(failed)?;
-        if !fresh.private.stopped.is_empty() {
-            fresh.private.stopped = &fresh.private.stopped & &target.powered(false).await.map_err(failed)?;
-        }
-        fresh.state.set(PENDING, (unfinished || !fresh.private.stopped.is_empty()).into());
+        let Some(whole) = target.fetch_whole().await.map_err(failed)? else { return Ok(Stored::default()) };
+        let mut fresh = target.stored_of(&whole, stored).await.map_err(failed)?;
+        let is_unfinished = target.review(&whole, &mut fresh).await.map_err(failed)?;
+        let is_over = match fresh.private.leftover {
+            Some(Leftover::HalfRemoved) if !fresh.private.history.ledger.was_cut_short(target.stance(&fresh)) => {
+                return Ok(Stored::default());
+            }
+            Some(Leftover::Stopped) => target.is_running().await.map_err(failed)?,
+            _ => false,
+        };
+        fresh.private.leftover.take_if(|_| is_over);
+        fresh.state.set(PENDING, (is_unfinished || fresh.private.leftover.is_some()).into());
         Ok(fresh)
     }
 }
 
-/// A killed apply saves nothing, and Azure records no reimage. Where Azure echoes the change, as with an SSH key,
-/// the refresh that takes it into state is the last to see it. It cannot be told from someone else's change, so
-/// the debt is booked here, where the plan will show it, and never during an apply.
-fn outdates_disks(resource: &Resource, saved: &Stored, now: &Value) -> bool {
-    let memory = &saved.private.memory;
-    if saved.state == *now || !matches!(resource.family, Family::ScaleSet(_)) {
-        return false;
-    }
-    // Backwards, so that what state had left to Azure is no change.
-    let back = Update::new(resource, now, &saved.state, &Value::Null, memory, &memory.provenance);
-    let unread = |name| {
-        saved.state.get(name).is_blank()
-            && resource.block.field(name).is_some_and(|field| field.presence == Presence::Kept)
-    };
-    back.changes().iter().any(|change| change.effect == Effect::Reimage && !unread(change.path.head()))
-}
-
 impl Target<'_> {
-    /// `basis` brought up to date with `live`, but for what only its instances can tell.
-    pub async fn stored_of(&self, live: &Json, basis: &Stored) -> Result<Stored, Error> {
-        let state = self.state_of(live, &basis.state).await?;
-        let mut private = basis.private.clone();
-        private.memory.facts = Facts::observe(live, &state);
-        private.census = None;
+    /// `basis` brought up to date with what [`Target::fetch_whole`] gave, but for what only instances can tell.
+    pub async fn stored_of(&self, whole: &Json, basis: &Stored) -> Result<Stored, Error> {
+        let Stored { mut state, mut private } = basis.clone();
+        private.leftover.take_if(|leftover| *leftover == Leftover::HalfRemoved);
+        match self.within(whole) {
+            Some(live) => {
+                state = self.state_of(live, &basis.state).await?;
+                private.memory.facts = Facts::observe(live, &state);
+            }
+            None => private.leftover = Some(Leftover::HalfRemoved),
+        }
+        if self.resource.has_instances(&state) {
+            let saved = (&basis.state, &basis.private.memory);
+            private.history.take_in(self.resource, saved, &state, &model_of(whole), has_failed(whole));
+            private.history.ledger.record(Event::Closed);
+        }
         Ok(Stored { state, private })
     }
-}
 
-/// Looks at the instances, records what it sees, and says whether a rollout is unfinished.
-pub(super) async fn take_census(
-    target: &Target<'_>,
-    live: &Json,
-    stored: &mut Stored,
-    gated: bool,
-) -> Result<bool, Error> {
-    let parent = match target.resource.family {
-        Family::Extension => vmss_fleet::read_set(target.client(), &target.ctx, &target.set()).await?,
-        _ => None,
-    };
-    let set = parent.as_ref().unwrap_or(live);
-    if !vmss_compute::has_model(set) {
-        return Ok(false);
+    /// Outside a plan nothing says which arguments are ignored, so any drift may be a killed apply's.
+    pub fn stance(&self, stored: &Stored) -> Stance {
+        let backlog = stored.private.history.ledger.backlog();
+        self.resource.stance(&stored.state, &self.provider.features, &backlog, &Ignored::default())
     }
-    let fleet = vmss_fleet::observe(target.client(), &target.ctx, &target.set(), set).await?;
-    // A killed apply leaves nothing pending, so with the block Azure's word is enough.
-    let cut_short = (gated || stored.private.pending.is_some()) && failed_to_scale_out(set, &fleet);
-    if cut_short {
-        stored.private.pending.get_or_insert_default();
-    }
-    if let Some(pending) = &mut stored.private.pending {
-        pending.note_new_disks(&fleet);
-        pending.note_unallocated(&fleet);
-    }
-    if gated {
-        stored.private.owe_undelivered(&fleet);
-    }
-    let unfinished = cut_short || is_unfinished(target.resource, &fleet, stored);
-    let census = Census::of(&fleet, set);
-    // Those that the apply starts are not expected to stay down.
-    let starts =
-        stored.private.stopped.len() + stored.private.pending.as_ref().map_or(0, |pending| pending.starts_owed().len());
-    stored.private.census = Some(Census { unhealthy: census.unhealthy.saturating_sub(starts), ..census });
-    if !unfinished {
-        stored.private.pending = None;
-        if census.unhealthy == 0 && census.movable > 0 {
-            stored.private.set_healthy(Some(&stored.state));
-        }
-    }
-    Ok(unfinished)
-}
 
-/// Azure can keep the new count without the instances, and then the count alone would plan nothing.
-fn failed_to_scale_out(set: &Json, fleet: &Fleet) -> bool {
-    let lacks_room = |instance: &Instance| instance.unallocated && !fleet.is_evicted(instance);
-    let serving = fleet.instances.iter().filter(|each| each.role != Role::Standby && !lacks_room(each)).count();
-    json::text(set, "properties.provisioningState").eq_ignore_ascii_case("Failed") && serving < fleet.capacity
-}
-
-/// An unhealthy instance is our business only until the present model has once been seen healthy.
-fn is_unfinished(resource: &Resource, fleet: &Fleet, Stored { state, private }: &Stored) -> bool {
-    let seen = fleet.summary();
-    let unproven = private.pending.is_some()
-        || private.healthy(resource).is_some_and(|healthy| resource.concerns_instances(&healthy, state));
-    seen.stale > 0
-        || private.pending.as_ref().is_some_and(Pending::owes_reimages)
-        || (unproven && seen.unhealthy + seen.unknown > 0)
+    /// Says whether a rollout is unfinished.
+    async fn review(&self, set: &Json, stored: &mut Stored) -> Result<bool, Error> {
+        let (stance, ours) = (self.stance(stored), self.resource.own_parts(&stored.state));
+        let Stored { state, private } = stored;
+        let ledger = &mut private.history.ledger;
+        let focus = ledger.look_needed(stance, mode_of(set)).filter(|_| self.resource.has_instances(state));
+        let Some(focus) = focus else { return Ok(false) };
+        take_census(self.client(), &self.ctx, (&self.set(), set), (ledger, &ours), &focus).await?;
+        let standing = ledger.review(stance);
+        private.history.keep_baseline(state, &private.memory.provenance);
+        Ok(standing.is_unfinished())
+    }
 }

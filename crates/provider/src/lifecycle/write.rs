@@ -5,7 +5,7 @@ use std::time::Duration;
 use vmss_arm::{Error, Method, Operation, Request};
 use vmss_model::{Update, Verb};
 
-use super::update::Progress;
+use super::update::Written;
 use crate::target::Target;
 
 const PAUSE: Duration = Duration::from_secs(2);
@@ -34,10 +34,9 @@ impl<'a> Attempt<'a> {
         self.result.as_ref().err()?.downcast_ref()
     }
 
-    pub fn progress(self, target: &Target<'_>) -> Progress<'a> {
-        let stages = if self.accepted { self.update.stages() } else { 0 };
+    pub fn written(self, target: &Target<'_>) -> Written<'a> {
         let diagnostics = self.result.err().map(|why| target.failed("update", why)).into_iter().collect();
-        Progress { accepted: Some((self.update, stages)), diagnostics, ..Progress::default() }
+        Written { accepted: (self.accepted || self.update.stages() == 0).then_some(self.update), diagnostics }
     }
 }
 

@@ -6,13 +6,15 @@ use futures_util::{FutureExt, Stream, stream};
 use vmss_arm::CancellationToken;
 use vmss_model::{Block, Diagnostic};
 
+use super::as_written::AsWritten;
 use super::convert::{self, diagnostics, dynamic};
 use super::messages as wire;
-use crate::{Answer, Provider, Stored, list_block, provider_block};
+use crate::{Provider, Response, Stored, list_block, provider_block};
 
 #[derive(Default)]
 pub struct Plugin {
     provider: RwLock<Option<Arc<Provider>>>,
+    as_written: AsWritten,
     /// Ctrl-C.
     pub cancel: CancellationToken,
     pub shutdown: CancellationToken,
@@ -44,9 +46,13 @@ impl Plugin {
     pub async fn validate_resource(&self, request: wire::Typed) -> wire::Diagnostics {
         reply!(Diagnostics, {
             let resource = convert::resource(&request.type_name)?;
-            wire::Diagnostics {
-                diagnostics: diagnostics(resource.validate(&convert::value(&resource.block, request.config.as_ref())?)),
+            let config = convert::value(&resource.block, request.config.as_ref())?;
+            let said = resource.validate(&config);
+            // `terraform validate` configures no provider, and no plan follows.
+            if self.provider().is_ok() {
+                self.as_written.keep(resource, config);
             }
+            wire::Diagnostics { diagnostics: diagnostics(said) }
         })
     }
 
@@ -95,7 +101,7 @@ impl Plugin {
         reply!(Refreshed, {
             let resource = convert::resource(&request.type_name)?;
             let stored = convert::stored(resource, request.state.as_ref(), &request.private)?;
-            let Answer { stored, diagnostics: said } = self.provider()?.read(resource, stored).await;
+            let Response { stored, diagnostics: said } = self.provider()?.read(resource, stored).await;
             let identity = convert::identity(&stored.state);
             wire::Refreshed {
                 state: dynamic(&stored.state),
@@ -111,10 +117,9 @@ impl Plugin {
             let resource = convert::resource(&request.type_name)?;
             let prior = convert::stored(resource, request.prior.as_ref(), &request.private)?;
             let identity = request.identity.filter(|_| !prior.state.is_null());
-            let planned = self
-                .provider()?
-                .plan(resource, prior, &convert::value(&resource.block, request.config.as_ref())?)
-                .await;
+            let config = convert::value(&resource.block, request.config.as_ref())?;
+            let as_written = self.as_written.take(resource, &config);
+            let planned = self.provider()?.plan(resource, prior, &config, as_written.as_ref().unwrap_or(&config)).await;
             wire::Planned {
                 state: dynamic(&planned.stored.state),
                 replace: planned.replace.iter().map(convert::path).collect(),
@@ -131,11 +136,11 @@ impl Plugin {
         let _working = self.working.read().await;
         let applied = reply!(Applied, {
             let resource = convert::resource(&request.type_name)?;
-            let [prior, config] =
-                [&request.prior, &request.config].map(|value| convert::value(&resource.block, value.as_ref()));
-            let planned = convert::stored(resource, request.planned.as_ref(), &request.private)?;
-            let Answer { stored, diagnostics: said } =
-                self.provider()?.apply(resource, prior?, planned, &config?).await;
+            let Stored { state: prior, private } = convert::stored(resource, request.prior.as_ref(), &request.private)?;
+            let [planned, config] =
+                [&request.planned, &request.config].map(|value| convert::value(&resource.block, value.as_ref()));
+            let Response { stored, diagnostics: said } =
+                self.provider()?.apply(resource, prior, Stored { state: planned?, private }, &config?).await;
             wire::Applied {
                 state: dynamic(&stored.state),
                 private: stored.private.to_bytes(),
@@ -173,8 +178,7 @@ impl Plugin {
         reply!(Moved, {
             let (source, target) = (convert::resource(&request.source_type)?, convert::resource(&request.target_type)?);
             let state = convert::upgraded(source, request.version, request.raw.as_ref())?;
-            let Stored { state, private } =
-                Stored { state, private: convert::private(&request.private)? }.moved(source, target)?;
+            let Stored { state, private } = convert::beside(source, state, &request.private)?.moved(source, target)?;
             wire::Moved {
                 state: dynamic(&state),
                 private: private.to_bytes(),

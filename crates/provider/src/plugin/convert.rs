@@ -43,11 +43,14 @@ pub fn value(block: &Block, dynamic: Option<&wire::Dynamic>) -> Result<Value, Di
 }
 
 pub fn stored(resource: &Resource, state: Option<&wire::Dynamic>, private: &[u8]) -> Result<Stored, Diagnostic> {
-    Ok(Stored { state: value(&resource.block, state)?, private: self::private(private)? })
+    beside(resource, value(&resource.block, state)?, private)
 }
 
-pub fn private(bytes: &[u8]) -> Result<Private, Diagnostic> {
-    Private::parse(bytes).map_err(|why| Diagnostic::error("The state cannot be used", why))
+/// A state with the private data that was stored beside it.
+pub fn beside(resource: &Resource, state: Value, private: &[u8]) -> Result<Stored, Diagnostic> {
+    let private =
+        Private::open(private, resource, &state).map_err(|why| Diagnostic::error("The state cannot be used", why))?;
+    Ok(Stored { state, private })
 }
 
 /// A state as it was saved, by any release of azurerm since 2.0 or of ours.

@@ -142,22 +142,24 @@ fn a_state_from_a_later_or_much_earlier_release_is_refused_with_a_way_out() {
     let raw = wire::RawState { json: b"{}".to_vec() };
     assert!(convert::upgraded(resource, 1, Some(&raw)).unwrap_err().detail.contains("A newer provider"));
     assert!(convert::upgraded(resource, 0, None).unwrap_err().detail.contains("-refresh-only"));
-    assert!(Private::parse(br#"{"vmss":{"format":2}}"#).unwrap_err().contains("A newer vmss"));
+    assert!(Private::open(br#"{"vmss":{"format":3}}"#, resource, &Value::Null).unwrap_err().contains("A newer vmss"));
 }
 
 #[test]
 fn damaged_private_data_is_refused_or_stays_an_object_with_azurerms_keys() {
-    let mut private = Private::parse(br#"{"schema_version":"1"}"#).unwrap();
-    private.owe_reimages();
-    private.set_healthy(Some(&Value::object([("name", "web".into())])));
-    assert_eq!(Private::parse(&private.to_bytes()).as_ref(), Ok(&private));
+    let resource = &resources()[0];
+    let state = resource.upgrade(Value::object([("name", "web".into()), ("sku_name", "Standard_B1s".into())])).unwrap();
+    let open = |bytes: &[u8]| Private::open(bytes, resource, &state);
+    let format_1 = include_bytes!("../../tests/fixtures/private-format-1.json").to_vec();
+    let private = open(&format_1).unwrap();
+    assert_eq!(open(&private.to_bytes()).as_ref(), Ok(&private));
     assert!(String::from_utf8(private.to_bytes()).unwrap().contains(r#""schema_version":"1""#));
     for seed in 0..2_000 {
-        let bytes = damaged(&mut ChaCha8Rng::seed_from_u64(seed), private.to_bytes());
-        if let Ok(parsed) = Private::parse(&bytes) {
-            parsed.healthy(&resources()[0]);
+        let whole = if seed % 2 == 0 { format_1.clone() } else { private.to_bytes() };
+        if let Ok(opened) = open(&damaged(&mut ChaCha8Rng::seed_from_u64(seed), whole)) {
+            vmss_rollout::forecast(&Default::default(), &opened.history.ledger);
             assert!(
-                serde_json::from_slice::<serde_json::Value>(&parsed.to_bytes()).unwrap().is_object(),
+                serde_json::from_slice::<serde_json::Value>(&opened.to_bytes()).unwrap().is_object(),
                 "seed {seed}"
             );
         }

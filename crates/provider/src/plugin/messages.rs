@@ -66,6 +66,7 @@ messages! {
     }
     ActionSchema { schema: Option<Schema> = "1", [message, optional]; }
     Capabilities {
+        plan_destroy: bool = "1", [bool];
         schema_optional: bool = "2", [bool];
         move_state: bool = "3", [bool];
     }

@@ -1,5 +1,6 @@
 //! Terraform's plugin protocol 6: the handshake, and gRPC over mutual TLS.
 
+mod as_written;
 mod calls;
 mod convert;
 #[cfg(test)]

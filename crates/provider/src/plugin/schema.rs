@@ -17,7 +17,7 @@ pub fn schemas() -> wire::Schemas {
             .map(|each| (each.name.into(), schema(each.state_version, &each.block, each.doc)))
             .collect(),
         data_sources: data_sources().iter().map(|each| (each.name.into(), schema(0, &each.block, each.doc))).collect(),
-        capabilities: Some(wire::Capabilities { schema_optional: true, move_state: true }),
+        capabilities: Some(wire::Capabilities { plan_destroy: true, schema_optional: true, move_state: true }),
         lists: listable().map(|each| (each.name.into(), schema(0, list_block(), each.doc))).collect(),
         actions: actions()
             .iter()

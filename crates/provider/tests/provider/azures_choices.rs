@@ -10,11 +10,19 @@ use crate::samples::*;
 /// Each choice in turn, set against its default, as a line of TOML.
 fn choices() -> Vec<String> {
     let defaults = serde_json::to_value(Scenario::default().unknowns).unwrap();
-    let other = |(name, default): (&String, &Json)| match default {
-        Json::Bool(default) => format!("{name} = {}", !default),
-        _ => format!("{name} = {}", if name == "page_size" { 2 } else { 120 }),
+    let others = |(name, default): (&String, &Json)| {
+        let values = match (name.as_str(), default) {
+            (_, Json::Bool(default)) => vec![json!(!default)],
+            ("flex_upgrade_status", _) => vec![json!("answered"), json!("refused")],
+            ("page_size", _) => vec![json!(2)],
+            // The most that a rollout allows for.
+            ("read_lag", _) => vec![json!(0), json!(10)],
+            ("stale_health", _) => vec![json!(0), json!(25)],
+            _ => vec![json!(120)],
+        };
+        values.into_iter().map(|value| format!("{name} = {value}")).collect::<Vec<_>>()
     };
-    defaults.as_object().unwrap().iter().map(other).collect()
+    defaults.as_object().unwrap().iter().flat_map(others).collect()
 }
 
 fn expect_all_run(set: &Managed, version: &str, data: &str) {
@@ -43,10 +51,16 @@ fn a_life(type_name: &str, is_rolling: bool, choice: &str) {
 
     set.change(image("2.0.0")).converge();
     expect_all_run(&set, "2.0.0", "b25l");
-    set.change(data("dHdv")).converge();
-    expect_all_run(&set, "2.0.0", "dHdv");
+    let reimaged = set.change(data("dHdv")).converge();
+    let arrives = type_name != FLEX || choice == "flex_reimage_brings_custom_data = true";
+    assert_eq!(reimaged.text().contains("Whether a reimage brings new custom data"), type_name == FLEX);
+    let held = if arrives { "dHdv" } else { "b25l" };
+    expect_all_run(&set, "2.0.0", held);
     set.change(image("6.6.6")).apply().fails_with("rolled back");
-    expect_all_run(&set, "2.0.0", "dHdv");
+    if arrives {
+        expect_all_run(&set, "2.0.0", held);
+    }
+    assert!(set.fleet().instances.iter().all(|instance| instance.image.ends_with("2.0.0")));
     set.plan().does(Action::Update);
     set.change(image("2.0.0")).converge();
     set.destroy().ok();

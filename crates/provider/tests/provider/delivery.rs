@@ -17,6 +17,7 @@ fn adding_the_block_delivers_earlier_custom_data_to_the_instances_that_lack_it()
     let data = json!({ "custom_data": DATA });
     for (kind, start, change) in [(FLEX, json!({}), json!({ "os_profile": data })), (LINUX, rolling(LINUX), data)] {
         let lab = Lab::new();
+        lab.scenario("[unknowns]\nflex_reimage_brings_custom_data = true");
         let mut set = lab.create(kind, start);
         set.change(change).converge();
         set.change(json!({ "instances": 3 })).converge();

@@ -56,7 +56,7 @@ fn the_forecast_is_what_then_happens() {
         (FLEX, &rolls, image(), "source_image_reference.version reimages 10 instances, 2 at a time, by Azure's rolling upgrade.", [10, 0, 10, 2]),
         (LINUX, &rolls, size.clone(), "sku restarts 10 instances, 2 at a time, by Azure's rolling upgrade.", [10, 10, 0, 2]),
         (LINUX, &rolls, dns.clone(), "dns_servers upgrades 10 instances, 2 at a time, by Azure's rolling upgrade.", [10, 0, 0, 2]),
-        (LINUX, &rolls, both(&image(), &data), "source_image_reference.version and custom_data reimage 10 instances, 2 at a time", [10, 0, 10, 2]),
+        (LINUX, &rolls, both(&image(), &data), "custom_data and source_image_reference.version reimage 10 instances, 2 at a time", [10, 0, 10, 2]),
         (LINUX, &automatic, size.clone(), "sku restarts 10 instances, all at once, by Azure", [10, 10, 0, 10]),
         (LINUX, &none, size.clone(), "sku reimages 10 instances, 1 at a time, by this provider", [10, 10, 10, 1]),
         (LINUX, &none, data.clone(), "custom_data reimages 10 instances, 1 at a time, by this provider", [10, 0, 10, 1]),
@@ -88,7 +88,7 @@ fn custom_data_without_a_rollout_block_reaches_only_new_instances_of_a_rolling_s
     set.change(json!({ "custom_data": "bmV3" }))
         .converge()
         .says("will not get the change to custom_data")
-        .says("may be upgraded all the same");
+        .says("Azure may take the write as its cue to upgrade 10 instances");
     assert!(set.fleet().instances.iter().all(|each| each.secrets.custom_data.is_none()));
 }
 
@@ -201,7 +201,8 @@ fn a_rollout_that_lacks_time_a_way_back_or_a_health_source_says_so() {
     let mut set = lab.create(LINUX, ten(json!({ "rollout": { "on_failure": "RollBack" } })));
     let plan = set.change(image()).plan();
     assert!(!plan.text().contains("no way back") && !plan.text().contains("timeouts"), "{}", plan.text());
-    set.change(json!({ "rollout": { "pause": "PT20M" } }))
+    assert!(!set.change(json!({ "rollout": { "pause": "PT20M" } })).plan().text().contains("timeouts"));
+    set.change(json!({ "timeouts": { "update": "1h" } }))
         .plan()
         .says("Its 5 batches need 1h 25m even at a minute each, and timeouts.update is 1h");
     set.change(json!({ "os_disk": { "disk_size_gb": 99 } }))
@@ -246,7 +247,10 @@ fn whatever_loses_a_disk_counts_as_a_reimage() {
     let surge =
         json!({ "overprovision": false, "rolling_upgrade_policy": { "maximum_surge_instances_enabled": true } });
     let mut set = lab.create(LINUX, patched(rolling(LINUX), &surge));
-    set.change(ceiling.clone()).change(json!({ "custom_data": "bmV3" })).plan().fails_with("the cue for its surge");
+    set.change(ceiling.clone())
+        .change(json!({ "custom_data": "bmV3" }))
+        .plan()
+        .fails_with("its cue to rebuild 2 instances");
 
     let lab = Lab::new();
     let disk = json!({ "lun": 1, "caching": "None", "storage_account_type": "Standard_LRS", "disk_size_gb": 10 });
@@ -267,19 +271,7 @@ fn whatever_loses_a_disk_counts_as_a_reimage() {
 fn an_instance_that_was_down_before_a_change_of_tags_is_not_blamed_on_it() {
     let lab = Lab::new();
     let mut set = lab.create(LINUX, json!({ "overprovision": false, "rollout": { "on_failure": "RollBack" } }));
-    let power = |action| {
-        lab.arm(
-            "POST",
-            &format!("{}/{action}", id("Compute/virtualMachineScaleSets/web")),
-            json!({ "instanceIds": ["1"] }),
-        )
-    };
-    power("deallocate");
-    set.change(json!({ "tags": { "a": "b" } })).plan().says("Not healthy now: 1 instance.");
-    for _ in 0..2 {
-        set.apply().fails_with("Instance 1 was still deallocated").says("there is nothing to revert");
-        assert_eq!(set.model()["tags"]["a"], "b");
-    }
-    power("start");
-    set.expect_empty_plan();
+    lab.arm("POST", &format!("{}/deallocate", set.id()), json!({ "instanceIds": ["1"] }));
+    set.change(json!({ "tags": { "a": "b" } })).converge().is_silent();
+    assert_eq!(set.model()["tags"]["a"], "b");
 }

@@ -11,6 +11,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use bytes::Bytes;
 use serde_json::{Value as Json, json};
@@ -18,7 +19,7 @@ use tokio::runtime::{Builder, Runtime};
 use vmss_arm::{CancellationToken, Transport, TransportError};
 use vmss_emulator::{CLIENT_ID, Delivery, Scenario, SetFacts, TENANT_ID, World};
 use vmss_model::{Block, Diagnostic, Nesting, Resource, Value};
-use vmss_provider::{Private, Provider, Stored, provider_block};
+use vmss_provider::{Planned, Private, Provider, Stored, provider_block};
 
 use crate::samples::{self, SUBSCRIPTION, patched};
 
@@ -42,6 +43,8 @@ pub struct Wire {
     meddler: Mutex<Option<Meddler>>,
     /// A request that gets no answer then leaves its connection open.
     pub hangs: AtomicBool,
+    /// The provider has been killed, so none of its requests reach the emulator.
+    is_cut: AtomicBool,
 }
 
 #[async_trait::async_trait]
@@ -49,6 +52,9 @@ impl Transport for Wire {
     async fn send(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>, TransportError> {
         // As a socket would, so that concurrent calls interleave.
         tokio::task::yield_now().await;
+        if self.is_cut.load(Ordering::Relaxed) {
+            return Ok(http::Response::builder().status(403).body(Bytes::new()).unwrap());
+        }
         let (method, uri) = (request.method().as_str(), request.uri());
         let mut handed = vmss_emulator::Request::new(method, uri.path_and_query().unwrap().as_str());
         for (name, value) in request.headers() {
@@ -82,6 +88,7 @@ pub struct Lab {
     pub wire: Arc<Wire>,
     pub runtime: Runtime,
     pub provider: Provider,
+    provider_config: Json,
 }
 
 impl Lab {
@@ -92,10 +99,10 @@ impl Lab {
 
     pub fn configured(provider_config: Json) -> Lab {
         let wire = Arc::new(Wire::default());
-        let provider = provider(wire.clone(), provider_config, CancellationToken::new());
+        let provider = provider(wire.clone(), provider_config.clone(), CancellationToken::new());
         // A paused clock jumps to the next timer, so waiting out a hang takes no time.
         let runtime = Builder::new_current_thread().enable_all().start_paused(true).build().unwrap();
-        let lab = Lab { wire, provider, runtime };
+        let lab = Lab { wire, provider, provider_config, runtime };
         lab.scenario("");
         for (id, body) in samples::surroundings() {
             lab.arm("PUT", &id, body);
@@ -118,6 +125,8 @@ impl Lab {
         let mut world = self.world();
         let response = world.arm(method, path, body);
         world.settle();
+        // Long enough for every read to show it.
+        world.advance(Duration::from_secs(30));
         assert!(response.status < 300, "{method} {path}: {}", response.document());
         response.document()
     }
@@ -136,7 +145,8 @@ impl Lab {
     }
 
     pub fn manage(&self, type_name: &str, config: Json) -> Managed<'_> {
-        Managed { lab: self, resource: vmss_model::resource(type_name).unwrap(), config, stored: Stored::default() }
+        let resource = vmss_model::resource(type_name).unwrap();
+        Managed { lab: self, resource, config, ignore_changes: Vec::new(), stored: Stored::default() }
     }
 
     /// A resource's minimal sample with a patch laid over it, applied.
@@ -178,6 +188,7 @@ pub struct Managed<'a> {
     pub lab: &'a Lab,
     pub resource: &'static Resource,
     pub config: Json,
+    pub ignore_changes: Vec<&'static str>,
     pub stored: Stored,
 }
 
@@ -225,9 +236,20 @@ impl Managed<'_> {
     /// Keeps an answer as Terraform does: as JSON and bytes.
     pub fn save(&mut self, stored: Stored) {
         let state = self.resource.upgrade(stored.state.to_json().into()).unwrap();
-        let private =
-            if state.is_null() { Private::default() } else { Private::parse(&stored.private.to_bytes()).unwrap() };
+        let private = if state.is_null() { Private::default() } else { self.carried(&stored.private) };
         self.stored = Stored { state, private };
+    }
+
+    fn carried(&self, private: &Private) -> Private {
+        Private::open(&private.to_bytes(), self.resource, &self.stored.state).unwrap()
+    }
+
+    fn ask_for_plan(&self, prior: Stored, as_written: &Value) -> Planned {
+        let mut config = as_written.clone();
+        for name in self.ignore_changes.iter().filter(|_| !prior.state.is_null()) {
+            config.set(name, prior.state.get(name).clone());
+        }
+        self.lab.runtime.block_on(self.lab.provider.plan(self.resource, prior, &config, as_written))
     }
 
     pub fn import(&mut self, id: &str) -> Run {
@@ -257,13 +279,13 @@ impl Managed<'_> {
     }
 
     pub fn plan_without_refresh(&self) -> Run {
-        let plan = |prior| self.lab.runtime.block_on(self.lab.provider.plan(self.resource, prior, &self.config()));
+        let plan = |prior| self.ask_for_plan(prior, &self.config());
         let planned = plan(self.stored.clone());
         let mut run = Run { action: Action::Update, planned: planned.stored, diagnostics: planned.diagnostics };
         if self.stored.state.is_null() {
             run.action = Action::Create;
         } else if !planned.replace.is_empty() {
-            let anew = plan(Stored::default());
+            let anew = plan(Stored { state: Value::Null, private: self.carried(&run.planned.private) });
             run.diagnostics.extend(anew.diagnostics.into_iter().filter(Diagnostic::is_error));
             (run.action, run.planned) = (Action::Replace, anew.stored);
         } else if mismatches(&self.resource.block, &run.planned.state, &self.stored.state, false).is_empty() {
@@ -277,28 +299,69 @@ impl Managed<'_> {
         self.apply_plan(run)
     }
 
+    /// Presses Ctrl-C as the first request for which `is_time` holds arrives.
+    pub fn interrupt_apply(&mut self, is_time: impl Fn(&World, &Sent) -> bool + Send + 'static) -> Run {
+        let (plan, cancel) = (self.plan(), CancellationToken::new());
+        let interruptible = provider(self.lab.wire.clone(), self.lab.provider_config.clone(), cancel.clone());
+        self.lab.meddle(move |world, sent| {
+            if is_time(world, sent) {
+                cancel.cancel();
+            }
+        });
+        let run = self.apply_with(&interruptible, plan);
+        self.lab.meddle(|_, _| {});
+        run.fails_with("nterrupted");
+        run
+    }
+
+    /// Azure carries out the first request for which `is_time` holds, and Terraform saves nothing.
+    pub fn kill_apply(&mut self, is_time: impl Fn(&World, &Sent) -> bool + Send + 'static) {
+        let (before, plan, cancel) = (self.stored.clone(), self.plan(), CancellationToken::new());
+        let (wire, mortal) =
+            (self.lab.wire.clone(), provider(self.lab.wire.clone(), self.lab.provider_config.clone(), cancel.clone()));
+        self.lab.meddle(move |world, sent| {
+            if is_time(world, sent) {
+                wire.is_cut.store(true, Ordering::Relaxed);
+                cancel.cancel();
+            }
+        });
+        self.apply_with(&mortal, plan);
+        self.lab.meddle(|_, _| {});
+        assert!(self.lab.wire.is_cut.swap(false, Ordering::Relaxed), "the time to kill it never came");
+        self.stored = before;
+    }
+
+    pub fn apply_plan(&mut self, run: Run) -> Run {
+        self.apply_with(&self.lab.provider, run)
+    }
+
     /// Fails the test if a successful apply contradicts its plan, which the legacy flag hides from Terraform.
-    pub fn apply_plan(&mut self, mut run: Run) -> Run {
+    fn apply_with(&mut self, provider: &Provider, mut run: Run) -> Run {
         if run.action == Action::Replace && !run.failed() {
-            run.diagnostics.extend(self.destroy().diagnostics);
+            run.diagnostics.extend(self.delete(&run.planned.private).diagnostics);
         }
         if run.failed() || run.action == Action::Nothing {
             return run;
         }
-        let planned =
-            Stored { private: Private::parse(&run.planned.private.to_bytes()).unwrap(), ..run.planned.clone() };
+        // Terraform plans again, and applies that plan.
+        let again = self.ask_for_plan(self.stored.clone(), &self.config());
+        run.diagnostics.extend(again.diagnostics.into_iter().filter(Diagnostic::is_error));
+        if run.failed() {
+            return run;
+        }
+        let planned = Stored { private: self.carried(&again.stored.private), ..again.stored };
         let (prior, config) = (self.stored.state.clone(), self.config());
-        let answer = self.lab.runtime.block_on(self.lab.provider.apply(self.resource, prior.clone(), planned, &config));
+        let answer = self.lab.runtime.block_on(provider.apply(self.resource, prior.clone(), planned, &config));
         self.save(answer.stored);
         run.diagnostics.extend(answer.diagnostics);
         if !run.failed() {
             let mut promised = run.planned.state.clone();
             self.resource.reveal(&mut promised, &prior, &config);
             let mut contradicted = mismatches(&self.resource.block, &promised, &self.stored.state, true);
-            // An autoscaler may act during the apply, and state must then say so.
+            // An autoscaler or a pipeline may act before the apply ends, and state must then say so.
             let meddled = self.lab.wire.meddler.lock().unwrap().is_some();
-            contradicted
-                .retain(|line| !(meddled && (line.starts_with("instances:") || line.starts_with("sku.capacity:"))));
+            let others = ["instances:", "sku.capacity:", "source_image_reference.version:"];
+            contradicted.retain(|line| !(meddled && others.iter().any(|argument| line.starts_with(argument))));
             assert!(contradicted.is_empty(), "the apply contradicts its plan: {contradicted:#?}");
         }
         run
@@ -323,7 +386,17 @@ impl Managed<'_> {
     }
 
     pub fn destroy(&mut self) -> Run {
-        let nothing = Stored { state: Value::Null, private: self.stored.private.clone() };
+        let planned = self.ask_for_plan(self.stored.clone(), &Value::Null);
+        let mut run = Run { diagnostics: planned.diagnostics, ..Run::default() };
+        if !run.failed() {
+            run.diagnostics.extend(self.delete(&planned.stored.private).diagnostics);
+        }
+        run
+    }
+
+    /// `private` is that of the plan, which in a replacement is the create's.
+    pub fn delete(&mut self, private: &Private) -> Run {
+        let nothing = Stored { state: Value::Null, private: self.carried(private) };
         let answer = self.lab.runtime.block_on(self.lab.provider.apply(
             self.resource,
             self.stored.state.clone(),

@@ -74,9 +74,9 @@ fn only_the_instances_that_were_running_are_started_again() {
     lab.arm("POST", &format!("{}/deallocate", set.id()), json!({ "instanceIds": ["1"] }));
     lab.scenario(START_FAILS);
     set.change(json!({ "proximity_placement_group_id": id("Compute/proximityPlacementGroups/one") }));
-    set.apply().fails_with("The next apply starts it");
+    set.apply().fails_with("The next apply starts them");
     lab.scenario("");
-    set.converge().says("was left deallocated");
+    set.converge().says("to be started: 1 instance");
     let seen: Vec<_> = set.fleet().instances.iter().map(|each| (each.power, each.reimages)).collect();
     assert_eq!(seen, [(Power::Running, 0), (Power::Deallocated, 0)]);
 }
@@ -104,7 +104,7 @@ fn a_set_that_cannot_be_started_can_still_be_given_a_size_that_can() {
     let mut set = lab.create(LINUX, json!({ "overprovision": false, "rollout": {} }));
     lab.scenario("[[allocation_failure]]\nsize_contains = 'D2s'");
     set.change(json!({ "proximity_placement_group_id": id("Compute/proximityPlacementGroups/one") }));
-    set.apply().fails_with("The next apply starts it");
+    set.apply().fails_with("The next apply starts them");
     set.change(json!({ "sku": "Standard_D4s_v5" })).converge();
     assert!(set.fleet().instances.iter().all(|each| each.power == Power::Running && each.size == "Standard_D4s_v5"));
 }

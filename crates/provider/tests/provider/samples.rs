@@ -184,6 +184,7 @@ pub fn all(type_name: &str) -> Vec<(&'static str, Json)> {
                 ),
             ),
             ("vault", json!({ "protected_settings_from_key_vault": vault_settings() })),
+            ("ours-rollout", json!({ "rollout": { "canary_instances": 1, "max_unhealthy_percent": 100 } })),
             (
                 "ours-write-only",
                 json!({ "protected_settings_wo": r#"{"key":"hidden"}"#, "protected_settings_wo_version": 1 }),

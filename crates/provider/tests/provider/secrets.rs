@@ -11,7 +11,7 @@ fn reimages(set: &Managed) -> u32 {
     set.fleet().instances.iter().map(|each| each.reimages).sum()
 }
 
-fn an_import_plans_nothing(type_name: &str) {
+fn an_import_plans_no_more_than_recording_its_secrets(type_name: &str) {
     let plain = samples::all(type_name).into_iter().filter(|(name, _)| !name.starts_with("ours"));
     each(plain.map(|(name, sample)| (name.to_owned(), patched(sample, &json!({ "timeouts": null })))), |sample| {
         let lab = lab_for(type_name);
@@ -19,23 +19,23 @@ fn an_import_plans_nothing(type_name: &str) {
         made.converge();
         let mut imported = lab.manage(type_name, sample);
         imported.import(&made.id().to_uppercase()).ok();
-        imported.expect_empty_plan();
+        let run = imported.converge();
+        assert!(run.action == Action::Nothing || run.text().contains("This apply records the configured values"));
+        assert!(lab.world().scale_sets().iter().flat_map(|set| &set.instances).all(|each| each.reimages == 0));
         assert_eq!(imported.id(), made.id());
     });
 }
 
-for_every_type!(an_import_plans_nothing);
+for_every_type!(an_import_plans_no_more_than_recording_its_secrets);
 
 #[test]
-fn the_first_update_after_an_import_records_the_secrets_and_reimages_nothing() {
+fn the_first_plan_after_an_import_records_the_secrets_and_reimages_nothing() {
     let lab = Lab::new();
     let made = lab.create(WINDOWS, json!({ "custom_data": "b25l" }));
     let mut set = lab.manage(WINDOWS, made.config.clone());
     set.import(&made.id()).ok();
-    set.expect_empty_plan().says("Azure never returns admin_password or custom_data");
-    set.change(json!({ "rollout": {}, "max_disruption": "None" }))
-        .converge()
-        .says("This apply records the configured values");
+    set.converge().does(Action::Update).says("Azure never returns admin_password or custom_data");
+    set.change(json!({ "rollout": {}, "max_disruption": "None" })).converge();
     assert_eq!((set.stored.state.get("admin_password").text(), reimages(&set)), (PASSWORD, 0));
     set.change(json!({ "custom_data": "dHdv", "max_disruption": null }))
         .converge()
@@ -172,7 +172,7 @@ fn sending_protected_settings_that_state_lacks_counts_against_the_ceiling() {
         lab.create(LINUX, patched(rolling(LINUX), &json!({ "extension": { "protected_settings": r#"{"key":1}"# } })));
     let mut set = lab.manage(LINUX, made.config.clone());
     set.import(&made.id()).ok();
-    set.change(json!({ "max_disruption": "None" })).plan().fails_with("the instances are upgraded");
+    set.change(json!({ "max_disruption": "None" })).plan().fails_with("its cue to upgrade 2 instances");
 }
 
 #[test]

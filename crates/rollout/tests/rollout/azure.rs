@@ -1,298 +1,303 @@
-//! A scale set in a few lines: instances, Azure's own upgrades, and what befalls them. Time is in seconds.
+//! A small, unkind Azure with one scale set. Times are in seconds.
 
-use std::collections::VecDeque;
+use vmss_rollout::{Mode, UpgradeStatus, Work};
 
-use rand::{Rng, SeedableRng};
-use rand_chacha::ChaCha8Rng;
-use vmss_rollout::{
-    Answer, Currency, Fleet, Health, Instance, Mode, PlatformUpgrade, Provisioning, READ_LAG, Role, UpgradeStatus,
-};
+use super::story::{Build, Setup, Unknowns};
 
-use crate::case::{Case, Model};
+const HEALTH_WAIT: u64 = 60;
+const STALE_HEALTH: u64 = 20;
+pub const DEAD_ZONE: u8 = 1;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Vm {
-    pub id: usize,
-    pub role: Role,
-    pub protected: bool,
-    /// The model that Azure last applied, and the secret that is really on the disk.
-    applied: Model,
-    disk_secret: u8,
-    born: u64,
-    pub busy_until: u64,
-    pub ready_at: u64,
-    sick_until: u64,
-    pub evicted: bool,
+#[derive(Clone, Copy)]
+pub struct Machine {
+    pub id: u32,
+    pub zone: u8,
+    /// Its own copy of the set's model, and that model's number.
+    pub model: Build,
+    pub revision: u32,
+    /// The custom data that its disk was built with.
+    pub data: u8,
+    pub born: u64,
+    pub provisioned: u64,
+    pub job: Option<Job>,
+    /// Until then its view shows it healthy, as it was before its last job.
+    pub seems_healthy_until: u64,
+    pub is_protected: bool,
+    pub is_sick: bool,
+    /// It found no room, and is deallocated.
+    pub is_off: bool,
+    pub has_failed: bool,
+    pub upgrades: u32,
+    pub reimages: u32,
 }
 
-impl Vm {
-    pub fn runs(&self) -> Model {
-        Model { secret: self.disk_secret, ..self.applied }
-    }
-
-    pub fn is_movable(&self) -> bool {
-        self.role == Role::Member && !self.protected
-    }
-
-    pub fn is_healthy(&self, now: u64) -> bool {
-        now >= self.ready_at.max(self.sick_until) && !self.evicted && !self.runs().is_bad()
-    }
+#[derive(Clone, Copy)]
+pub struct Job {
+    /// `None` while it is being created.
+    pub work: Option<Work>,
+    pub until: u64,
+    target: (Build, u32),
 }
 
-#[derive(Clone, Debug)]
-pub struct State {
-    pub model: Model,
-    written_at: u64,
-    pub vms: Vec<Vm>,
-    pub upgrade: Option<PlatformUpgrade>,
+#[derive(Clone)]
+pub struct Upgrade {
+    pub started: u64,
+    pub status: UpgradeStatus,
+    pub never_began: bool,
+    batch: Vec<u32>,
+    done: Vec<u32>,
+    gives_up_at: Option<u64>,
 }
 
-pub struct Azure<'a> {
-    case: &'a Case,
-    pub rng: ChaCha8Rng,
+pub struct Azure {
+    pub setup: Setup,
+    pub unknowns: Unknowns,
     pub now: u64,
-    pub unkind: bool,
-    pub state: State,
-    pub automatic_os_upgrade: bool,
-    /// Recent states, each with the time at which it was replaced.
-    history: VecDeque<(u64, State)>,
-    next_id: usize,
-    next_mishap: u64,
-    /// When Azure's rolling upgrade next acts, and the instances that it has moved.
-    roll: Option<(u64, Vec<usize>)>,
-    set_busy_until: u64,
-    pub upgrades_begun: usize,
+    pub model: Build,
+    pub revision: u32,
+    pub tag: u8,
+    pub written: u64,
+    pub machines: Vec<Machine>,
+    pub upgrade: Option<Upgrade>,
+    pub is_zone_down: bool,
+    /// The machines as they were until each recent moment, for reads that lag.
+    past: Vec<(u64, Vec<Machine>)>,
+    next_id: u32,
 }
 
-impl<'a> Azure<'a> {
-    pub fn new(case: &'a Case) -> Self {
-        let state = State { model: Model::default(), written_at: 0, vms: Vec::new(), upgrade: None };
-        let mut azure = Self {
-            case,
-            rng: ChaCha8Rng::seed_from_u64(!case.seed),
+impl Machine {
+    pub fn runs(&self) -> Build {
+        Build { data: self.data, ..self.model }
+    }
+}
+
+impl Azure {
+    pub fn new(setup: Setup, unknowns: Unknowns) -> Azure {
+        let (model, tag, (machines, upgrade, past)) = (setup.start.build, setup.start.tag, Default::default());
+        let mut azure = Azure {
+            setup,
+            unknowns,
             now: 1,
-            unkind: false,
-            state,
-            automatic_os_upgrade: case.automatic_os_upgrade,
-            history: VecDeque::new(),
+            model,
+            revision: 0,
+            tag,
+            written: 1,
+            machines,
+            upgrade,
+            is_zone_down: false,
+            past,
             next_id: 0,
-            next_mishap: 0,
-            roll: None,
-            set_busy_until: 0,
-            upgrades_begun: 0,
         };
-        for _ in 0..case.instances {
-            let mut vm = azure.new_vm();
-            match azure.rng.random_range(0..20) {
-                0 => vm.protected = true,
-                1 => vm.role = Role::Attached,
-                2 => vm.role = Role::Standby,
-                _ => {}
-            }
-            azure.state.vms.push(vm);
-        }
-        azure.advance(1000);
-        azure.unkind = true;
+        azure.resize(setup.start.count.into());
+        azure.settle();
         azure
     }
 
-    pub fn chance(&mut self, enabled: bool, probability: f64) -> bool {
-        enabled && self.unkind && self.rng.random_bool(probability)
+    pub fn is_in_dead_zone(&self, machine: &Machine) -> bool {
+        self.is_zone_down && machine.zone == DEAD_ZONE
     }
 
-    pub fn advance(&mut self, seconds: u64) {
-        let end = self.now + seconds;
-        loop {
-            let roll = self.roll.as_ref().map_or(u64::MAX, |(at, _)| *at);
-            let next = roll.min(self.next_mishap);
-            if next > end {
-                self.now = end;
-                return;
-            }
-            self.now = self.now.max(next);
-            self.remember();
-            if next == roll { self.roll_on() } else { self.mishap() }
+    pub fn is_healthy(&self, machine: &Machine) -> bool {
+        machine.job.is_none()
+            && !machine.is_off
+            && !machine.is_sick
+            && !self.is_in_dead_zone(machine)
+            && !machine.runs().is_bad()
+    }
+
+    /// `latestModelApplied`.
+    pub fn is_current(&self, machine: &Machine) -> bool {
+        machine.revision == self.revision
+            || (self.unknowns.revert_marks_current && !self.marks_stale(machine.model, self.model))
+    }
+
+    pub fn is_upgrading(&self) -> bool {
+        self.upgrade.as_ref().is_some_and(|upgrade| upgrade.status == UpgradeStatus::Running)
+    }
+
+    /// The machines as a read shows them.
+    pub fn shown(&self) -> &[Machine] {
+        let lagging = self.past.iter().find(|(until, _)| until + self.unknowns.read_lag > self.now);
+        lagging.map_or(&self.machines, |(_, machines)| machines)
+    }
+
+    pub fn write(&mut self, model: Build, tag: u8, count: usize) {
+        let (is_new, is_stale) = (model != self.model, self.marks_stale(self.model, model));
+        if is_new || (self.setup.is_flexible && tag != self.tag) {
+            self.written = self.now;
         }
-    }
-
-    pub fn is_rolling(&self) -> bool {
-        self.roll.is_some()
-    }
-
-    pub fn write(&mut self, model: Model) {
-        self.remember();
-        if model != self.state.model {
-            (self.state.model, self.state.written_at) = (model, self.now);
-        }
-        self.set_busy_until = self.now + self.rng.random_range(0..5);
+        (self.model, self.tag, self.revision) = (model, tag, self.revision + u32::from(is_stale));
+        self.resize(count);
         let stale = self.stale();
-        match self.case.mode {
-            Mode::Automatic => self.set_busy_until = self.set_busy_until.max(self.work_on(&stale, false)),
-            Mode::Rolling if !stale.is_empty() => {
-                self.upgrades_begun += 1;
-                self.state.upgrade = Some(PlatformUpgrade {
-                    start_time: self.upgrades_begun.to_string(),
-                    status: UpgradeStatus::Running,
-                    succeeded: 0,
-                    failed: 0,
-                    in_progress: 0,
-                    pending: stale.len(),
-                    error: None,
-                    never_began: false,
+        if stale.is_empty() || !(is_stale || self.unknowns.any_write_rolls) {
+            return;
+        }
+        match self.setup.mode {
+            Mode::Manual => {}
+            Mode::Automatic => self.begin(Work::Upgrade, &stale),
+            Mode::Rolling => {
+                let never_began = self.is_too_unhealthy();
+                let status = if never_began { UpgradeStatus::Faulted } else { UpgradeStatus::Running };
+                self.upgrade = Some(Upgrade {
+                    started: self.now,
+                    status,
+                    never_began,
+                    batch: Vec::new(),
+                    done: Vec::new(),
+                    gives_up_at: None,
                 });
-                self.roll = Some((self.now + self.rng.random_range(0..20), Vec::new()));
+                self.roll();
             }
-            _ => {}
         }
     }
 
-    /// The state of the last write's operation.
-    pub fn set_operation(&self) -> Answer {
-        let covered = self.state.upgrade.as_ref().filter(|_| self.case.operation_covers_upgrade);
-        match covered.map(|upgrade| upgrade.status) {
-            _ if self.now < self.set_busy_until => Answer::Running,
-            Some(UpgradeStatus::Running) => Answer::Running,
-            Some(UpgradeStatus::Faulted | UpgradeStatus::Cancelled) if !self.stale().is_empty() => {
-                Answer::Failed("the upgrade did not complete".to_owned())
-            }
-            _ => Answer::Succeeded,
-        }
-    }
-
-    pub fn end_upgrade(&mut self, status: UpgradeStatus, never_began: bool) {
+    pub fn resize(&mut self, count: usize) {
         self.remember();
-        if let (Some(_), Some(upgrade)) = (self.roll.take(), &mut self.state.upgrade) {
-            (upgrade.status, upgrade.never_began) = (status, never_began);
+        while self.machines.len() > count {
+            let last = self.machines.iter().rposition(|machine| !machine.is_protected);
+            self.machines.remove(last.unwrap_or(self.machines.len() - 1));
+        }
+        while self.machines.len() < count {
+            let zones = (1..=self.setup.zones).filter(|zone| !self.is_zone_down || *zone != DEAD_ZONE);
+            let zone = zones.min_by_key(|zone| self.machines.iter().filter(|machine| machine.zone == *zone).count());
+            self.machines.push(Machine {
+                id: self.next_id,
+                zone: zone.unwrap_or(0),
+                model: self.model,
+                revision: self.revision,
+                data: self.model.data,
+                born: self.now,
+                provisioned: self.now,
+                job: Some(Job { work: None, until: self.now + 20, target: (self.model, self.revision) }),
+                seems_healthy_until: 0,
+                is_protected: false,
+                is_sick: false,
+                is_off: false,
+                has_failed: false,
+                upgrades: 0,
+                reimages: 0,
+            });
+            self.next_id += 1;
         }
     }
 
-    /// Upgrades or reimages instances, and returns when the last will be provisioned.
-    pub fn work_on(&mut self, ids: &[usize], reimage: bool) -> u64 {
+    /// A job that is running ends first.
+    pub fn begin(&mut self, work: Work, ids: &[u32]) {
         self.remember();
-        let (now, model) = (self.now, self.state.model);
-        let mut end = now;
-        for vm in self.state.vms.iter_mut().filter(|vm| ids.contains(&vm.id)) {
-            let new_disk = reimage || vm.applied.image != model.image;
-            if !reimage || !is_stale(self.case, vm, model) {
-                vm.applied = model;
+        for index in 0..self.machines.len() {
+            if ids.contains(&self.machines[index].id) {
+                let was_healthy = self.is_healthy(&self.machines[index]);
+                self.finish_job(index);
+                let machine = &mut self.machines[index];
+                let needs_disk = work == Work::Reimage || machine.model.image != self.model.image;
+                let until = self.now + if needs_disk { 20 } else { 10 };
+                machine.job = Some(Job { work: Some(work), until, target: (self.model, self.revision) });
+                machine.seems_healthy_until = if was_healthy && needs_disk { until + STALE_HEALTH } else { 0 };
             }
-            if new_disk {
-                vm.disk_secret = vm.applied.secret;
-            }
-            vm.busy_until = now + self.rng.random_range(if new_disk { 30..90 } else { 1..20 });
-            vm.ready_at = vm.busy_until + self.rng.random_range(0..40);
-            end = end.max(vm.busy_until);
         }
-        end
     }
 
-    /// The state that a read shows, and the time that it is from.
-    pub fn read(&mut self) -> (u64, &State) {
-        let lags = self.chance(self.case.stale_reads, 0.5);
-        let at = self.now - if lags { self.rng.random_range(0..READ_LAG.as_secs()) } else { 0 };
-        let earlier = self.history.iter().find(|(replaced, _)| *replaced > at);
-        (at, earlier.map_or(&self.state, |(_, state)| state))
+    pub fn advance_to(&mut self, time: u64) {
+        while let Some(next) = self.next_event().filter(|next| *next <= time) {
+            self.now = next.max(self.now);
+            self.remember();
+            for index in 0..self.machines.len() {
+                if self.machines[index].job.is_some_and(|job| job.until <= self.now) {
+                    self.finish_job(index);
+                }
+            }
+            self.roll();
+        }
+        self.now = time.max(self.now);
     }
 
-    pub fn read_fleet(&mut self) -> Fleet {
-        let case = self.case;
-        let (at, state) = self.read();
-        let instance = |vm: &Vm| Instance {
-            id: vm.id.to_string(),
-            zone: Some((vm.id % case.zones).to_string()),
-            role: vm.role,
-            protected: vm.protected,
-            model: match is_stale(case, vm, state.model) {
-                _ if !case.reports_model && vm.applied.image == state.model.image => Currency::Unknown,
-                true => Currency::Stale,
-                false => Currency::Current,
-            },
-            health: match vm.is_healthy(at) {
-                true => Health::Healthy,
-                false if at < vm.ready_at => Health::Initializing,
-                false => Health::Unhealthy,
-            },
-            provisioning: if at < vm.busy_until { Provisioning::Updating } else { Provisioning::Succeeded },
-            power: Some(if vm.evicted { "deallocated" } else { "running" }.to_owned()),
-            image: Some(vm.applied.image.to_string()),
-            last_provisioned: Some(vm.busy_until.to_string()),
-            newer_than_model: vm.born > state.written_at,
-            ..Instance::default()
+    pub fn settle(&mut self) {
+        while let Some(next) = self.next_event() {
+            self.advance_to(next);
+        }
+        self.now += 60;
+    }
+
+    pub fn remember(&mut self) {
+        let oldest = self.now.saturating_sub(self.unknowns.read_lag);
+        self.past.retain(|(until, _)| *until > oldest);
+        self.past.push((self.now, self.machines.clone()));
+    }
+
+    fn marks_stale(&self, old: Build, new: Build) -> bool {
+        old != Build { data: if self.unknowns.custom_data_marks_stale { new.data } else { old.data }, ..new }
+    }
+
+    fn stale(&self) -> Vec<u32> {
+        let is_due = |machine: &&Machine| !machine.is_protected && !self.is_current(machine);
+        let is_under_way = |machine: &&Machine| {
+            machine.job.is_some_and(|job| job.work == Some(Work::Upgrade) && job.target.1 == self.revision)
         };
-        Fleet {
-            mode: case.mode,
-            has_health_source: !case.blind_gate,
-            is_spot: case.evictions,
-            capacity: state.vms.len(),
-            instances: state.vms.iter().map(instance).collect(),
-        }
+        self.machines.iter().filter(is_due).filter(|machine| !is_under_way(machine)).map(|machine| machine.id).collect()
     }
 
-    pub fn stale(&self) -> Vec<usize> {
-        let stale = |vm: &&Vm| vm.is_movable() && is_stale(self.case, vm, self.state.model);
-        self.state.vms.iter().filter(stale).map(|vm| vm.id).collect()
+    fn is_too_unhealthy(&self) -> bool {
+        let is_down = |machine: &&Machine| machine.job.is_none() && !self.is_healthy(machine);
+        self.machines.iter().filter(is_down).count() * 2 > self.machines.len()
     }
 
-    /// Azure's defaults: batches of 20%, stopping when over 20% of all or of the moved are unhealthy.
-    fn roll_on(&mut self) {
-        let mut moved = self.roll.as_ref().map(|(_, moved)| moved.clone()).unwrap_or_default();
-        let in_service = || self.state.vms.iter().filter(|vm| !vm.evicted);
-        let down = || in_service().filter(|vm| !vm.is_healthy(self.now));
-        let moved_down = down().filter(|vm| moved.contains(&vm.id)).count();
-        if down().count() * 5 > in_service().count() || moved_down * 5 > moved.len() {
-            return self.end_upgrade(UpgradeStatus::Faulted, moved.is_empty());
-        }
-        let mut batch = self.stale();
-        batch.truncate((self.state.vms.len() / 5).max(1));
-        if batch.is_empty() {
-            return self.end_upgrade(UpgradeStatus::Completed, false);
-        }
-        let end = self.work_on(&batch, false);
-        moved.extend(batch);
-        self.roll = Some((end + 40, moved));
+    fn next_event(&self) -> Option<u64> {
+        let giving_up = self.upgrade.as_ref().filter(|_| self.is_upgrading()).and_then(|upgrade| upgrade.gives_up_at);
+        self.machines.iter().filter_map(|machine| Some(machine.job?.until)).chain(giving_up).min()
     }
 
-    fn mishap(&mut self) {
-        self.next_mishap = self.now + self.rng.random_range(20..400);
-        let victim = self.rng.random_range(0..self.state.vms.len());
-        if self.chance(self.case.flapping, 0.6) {
-            self.state.vms[victim].sick_until = self.now + self.rng.random_range(5..200);
-        } else if self.chance(self.case.evictions, 0.2) {
-            self.state.vms[victim].evicted = true;
-        } else if self.chance(self.case.autoscaling && !self.is_rolling(), 0.5) {
-            if self.rng.random() && self.state.vms.len() > 1 {
-                self.state.vms.remove(victim);
-            } else {
-                let vm = self.new_vm();
-                self.state.vms.push(vm);
+    fn finish_job(&mut self, index: usize) {
+        let has_no_room = self.is_in_dead_zone(&self.machines[index]);
+        let (machine, latest) = (&mut self.machines[index], (self.model, self.revision));
+        let Some(Job { work, target: (model, revision), .. }) = machine.job.take() else { return };
+        let has_new_image = work == Some(Work::Upgrade) && model.image != machine.model.image;
+        if work == Some(Work::Upgrade) {
+            (machine.model, machine.revision, machine.upgrades) = (model, revision, machine.upgrades + 1);
+        }
+        if has_new_image || work == Some(Work::Reimage) {
+            // Custom data that marks nobody stale is in every current machine's model at once.
+            let is_current =
+                machine.revision == latest.1 || machine.model == Build { data: machine.model.data, ..latest.0 };
+            machine.data =
+                if is_current && !self.unknowns.custom_data_marks_stale { latest.0.data } else { machine.model.data };
+            machine.reimages += 1;
+        }
+        machine.has_failed = has_no_room && (has_new_image || work == Some(Work::Start));
+        machine.is_off = machine.has_failed || (machine.is_off && work != Some(Work::Start));
+        machine.provisioned = self.now;
+    }
+
+    /// Judges the rolling upgrade's batch, and starts the next.
+    fn roll(&mut self) {
+        let Some(mut upgrade) = self.upgrade.take_if(|upgrade| upgrade.status == UpgradeStatus::Running) else {
+            return;
+        };
+        let among = |ids: &[u32], wanted: &dyn Fn(&Machine) -> bool| {
+            self.machines.iter().filter(|it| ids.contains(&it.id) && wanted(it)).count()
+        };
+        let is_at_work = among(&upgrade.batch, &|machine| machine.job.is_some()) > 0;
+        let is_ailing = !is_at_work && among(&upgrade.batch, &|machine| !self.is_healthy(machine)) > 0;
+        let waits = is_at_work || (is_ailing && self.now < *upgrade.gives_up_at.get_or_insert(self.now + HEALTH_WAIT));
+        if !waits {
+            upgrade.gives_up_at = None;
+            upgrade.done.append(&mut upgrade.batch);
+            let has_failed = among(&upgrade.done, &|machine| !self.is_healthy(machine)) * 5 > upgrade.done.len();
+            let stale = self.stale();
+            let mut left: Vec<_> =
+                self.machines.iter().filter(|it| stale.contains(&it.id) && !upgrade.done.contains(&it.id)).collect();
+            left.sort_by_key(|machine| machine.zone);
+            match left.first() {
+                _ if has_failed => upgrade.status = UpgradeStatus::Faulted,
+                None => upgrade.status = UpgradeStatus::Completed,
+                Some(_) if self.is_too_unhealthy() => upgrade.status = UpgradeStatus::Faulted,
+                Some(first) => {
+                    let batch =
+                        left.iter().filter(|machine| machine.zone == first.zone).take((self.machines.len() / 5).max(1));
+                    upgrade.batch = batch.map(|machine| machine.id).collect();
+                    self.begin(Work::Upgrade, &upgrade.batch);
+                }
             }
         }
+        self.upgrade = Some(upgrade);
     }
-
-    fn new_vm(&mut self) -> Vm {
-        self.next_id += 1;
-        let busy_until = self.now + self.rng.random_range(30..90);
-        Vm {
-            id: self.next_id,
-            role: Role::Member,
-            protected: false,
-            applied: self.state.model,
-            disk_secret: self.state.model.secret,
-            born: self.now,
-            busy_until,
-            ready_at: busy_until + self.rng.random_range(0..40),
-            sick_until: 0,
-            evicted: false,
-        }
-    }
-
-    fn remember(&mut self) {
-        self.history.retain(|(replaced, _)| replaced + READ_LAG.as_secs() > self.now);
-        self.history.push_back((self.now, self.state.clone()));
-    }
-}
-
-fn is_stale(case: &Case, vm: &Vm, model: Model) -> bool {
-    let secret = if case.secret_makes_stale { vm.applied.secret } else { model.secret };
-    Model { secret, ..vm.applied } != model
 }

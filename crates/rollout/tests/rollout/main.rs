@@ -1,65 +1,75 @@
-//! A seeded simulation of the rollout machine against a small, unkind Azure.
+//! A seeded simulation: the real goal, forecast, ledger and rollout against a small, unkind Azure.
+//!
+//! `vmss-provider`'s tests play the same stories before the same referee, with the whole provider on the emulator.
 
 mod azure;
-mod case;
+mod estate;
+mod executor;
+mod planner;
+mod play;
 mod referee;
+mod story;
 mod terraform;
+mod views;
 
-use case::Case;
-use terraform::{Tally, play};
+use std::ops::Range;
+use std::sync::Mutex;
 
-/// Seeds beyond the first 2,000 that once found a fault.
-const REGRESSIONS: [u64; 10] = [7517, 9580, 18081, 69628, 73450, 119838, 261473, 632482, 734828, 984035];
+use planner::Planner;
+use play::{Tally, play, seeds};
+use story::{SETUPS, Story};
+use terraform::{Sabotage, Simulated};
 
-/// Fails with every breach, after printing the transcript of the first.
-fn sweep(seeds: impl Iterator<Item = u64>) -> Tally {
-    let mut tally = Tally::default();
-    let breach = |seed| Some((seed, play(Case::from_seed(seed), &mut tally, false).err()?));
-    let breaches: Vec<_> = seeds.filter_map(breach).collect();
-    if let Some((seed, _)) = breaches.first() {
-        let _ = play(Case::from_seed(*seed), &mut Tally::default(), true);
-    }
-    assert_eq!(breaches, [], "{tally:?}");
-    tally
-}
-
-#[test]
-fn two_thousand_seeds_keep_every_invariant() {
-    let tally = sweep((0..2000).chain(REGRESSIONS));
-    // Invariants that no run comes near would prove nothing.
-    let Tally { succeeded, halted, rolled_back, interrupted, killed, batches, lost_replies } = tally;
-    for count in [succeeded, halted, rolled_back, interrupted, killed, batches, lost_replies] {
-        assert!(count > 100, "{tally:?}");
-    }
-}
-
-#[test]
-#[ignore = "takes minutes: cargo test --release -p vmss-rollout -- --ignored --nocapture"]
-fn a_million_seeds_keep_every_invariant() {
-    std::thread::scope(|scope| {
-        for start in (0..1_000_000).step_by(250_000) {
-            scope.spawn(move || println!("from seed {start}: {:?}", sweep(start..start + 250_000)));
+/// Every breach, with its seed.
+fn sweep(seeds: Range<u64>, sabotage: Option<Sabotage>) -> (Vec<String>, Tally) {
+    let (firsts, found) = (Mutex::new(seeds.clone().take(SETUPS as usize)), Mutex::new((Vec::new(), Tally::default())));
+    let next = || firsts.lock().unwrap().next();
+    let work = || {
+        while let Some(first) = next() {
+            let (mut planner, mut tally) = (Planner::new(Story::from_seed(first).setup), Tally::default());
+            for seed in (first..seeds.end).step_by(SETUPS as usize) {
+                let (story, is_told) = (Story::from_seed(seed), seeds.end - seeds.start == 1);
+                if is_told {
+                    println!("{story:?}\n");
+                }
+                if let Err(breach) =
+                    play(&story, &mut Simulated::new(&story, &mut planner, sabotage, is_told), &mut tally)
+                {
+                    found.lock().unwrap().0.push(format!("seed {seed}: {breach}"));
+                }
+            }
+            found.lock().unwrap().1 += tally;
         }
-    });
-}
-
-fn first_breaches(sabotage: impl Fn(&mut Case)) -> Vec<String> {
-    let breach = |seed| {
-        let mut case = Case::from_seed(seed);
-        sabotage(&mut case);
-        play(case, &mut Tally::default(), false).err()
     };
-    (0..300).filter_map(breach).collect()
+    std::thread::scope(|scope| {
+        (0..std::thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(work))
+    });
+    found.into_inner().unwrap()
 }
 
 #[test]
-fn a_gate_that_is_blind_to_health_is_caught() {
-    let breaches = first_breaches(|case| case.blind_gate = true);
-    assert!(breaches.iter().any(|breach| breach.contains("followed a failed gate")), "{breaches:?}");
+fn seeded_stories_keep_every_promise() {
+    let (breaches, tally) = sweep(seeds(0..2000), None);
+    println!("{tally:?}");
+    assert!(breaches.is_empty(), "\n{}", breaches.join("\n"));
+    let Tally { empty, refused, green, red, went_back, killed, batches, .. } = tally;
+    assert!(
+        [empty, refused, green, red, went_back, killed, batches].iter().all(|count| *count > 100),
+        "the stories are too tame"
+    );
 }
 
 #[test]
-fn forgetting_the_owed_reimages_is_caught() {
-    let breaches = first_breaches(|case| case.forgets_pending = true);
-    assert!(breaches.iter().any(|breach| breach.contains("lacks the change")), "{breaches:?}");
+fn the_referee_objects_when_a_promise_is_broken_on_purpose() {
+    for (sabotage, promise) in [
+        (Sabotage::ForecastsAfresh, ": 1: "),
+        (Sabotage::TrustsEveryModel, ": 2: "),
+        (Sabotage::HidesEarlierSickness, ": 3: "),
+        (Sabotage::OverlooksDrift, ": 4: "),
+        (Sabotage::BlindsTheGate, ": Gate: "),
+    ] {
+        let objects =
+            |first: u64| sweep(first..first + 100, Some(sabotage)).0.iter().any(|breach| breach.contains(promise));
+        assert!((0..5000).step_by(100).any(objects), "{sabotage:?} went unnoticed");
+    }
 }

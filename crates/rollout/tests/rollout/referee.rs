@@ -1,126 +1,325 @@
-//! The invariants, judged from what is true in the simulated Azure. It shares no logic with the machine.
+//! The promises, judged from what is true in Azure. It shares no logic with the product.
+//!
+//! A breach begins with the number of the promise in `docs/rollouts.md` that it breaks, or with "Batch".
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
-use vmss_rollout::{Action, Fleet, Health, Order, Provisioning};
+use vmss_rollout::{Disruption, Forecast, Mode, WayBack};
 
-use crate::azure::{Azure, Vm};
-use crate::case::{Case, Model};
+use super::estate::{Applied, Batch, Ending, Truth, Vm};
+use super::story::{Build, Config, Mishap, OTHERS_BAD, OTHERS_GOOD, Setup, Turn, is_bad};
 
 pub type Verdict = Result<(), String>;
 
-pub fn require(holds: bool, breach: &str) -> Verdict {
-    holds.then_some(()).ok_or_else(|| breach.to_owned())
+macro_rules! require {
+    ($holds:expr, $($breach:tt)*) => {
+        if !$holds {
+            return Err(format!($($breach)*));
+        }
+    };
 }
 
-#[derive(Default)]
 pub struct Referee {
-    /// What the machine was shown last.
-    shown: Option<Fleet>,
-    /// The gate has had its last look.
-    pub is_winding_up: bool,
-    /// Instances that were healthy when we took them, and have not been since.
-    taken: BTreeSet<usize>,
-    moved: BTreeSet<usize>,
-    last_upgrade: Vec<usize>,
-    largest_fleet: usize,
-    /// A kill, Ctrl-C or rollback has given a reason to reimage an instance again.
-    pub may_repeat: bool,
-    reads: Vec<u64>,
-    writes: Vec<u64>,
+    setup: Setup,
+    /// Every build that an instance has run healthy.
+    proven: HashSet<Build>,
+    /// The instances that were ever protected or sick, or came while an apply ran. Without a block, nothing brings them up to date later.
+    passed_over: HashSet<String>,
+    /// An apply was cut off, or someone else has written, so nobody can know what each disk was built from.
+    has_lost_track: bool,
+    /// A rollback has left a change behind that a later apply may bring again, as a new one.
+    has_gone_back: bool,
+    /// The model and the tag when an apply last saved its state, and the same before a killed change of custom data.
+    saved: (Build, u8),
+    killed_change: Option<(Build, u8)>,
+    /// What the instances ran when an apply last ended green with all of them well.
+    settled: Build,
+    /// An apply has failed since then.
+    is_unfinished: bool,
+}
+
+/// One apply, with Azure as it was at its plan, just before it, and after it.
+pub struct Trial<'a> {
+    pub turn: &'a Turn,
+    pub config: &'a Config,
+    pub promise: &'a Forecast,
+    pub planned_on: &'a Truth,
+    pub before: &'a Truth,
+    pub after: &'a Truth,
+    pub applied: &'a Applied,
 }
 
 impl Referee {
-    /// Azure's buckets for one set: 36 reads plus 12 a minute, 12 writes plus 4 a minute.
-    pub fn check_rate(&mut self, action: &Action, now: u64) -> Verdict {
-        let (times, size, refill) = match action {
-            Action::ReadUpgrade | Action::PollSet => (&mut self.reads, 36, 5),
-            Action::Send(_) => (&mut self.writes, 12, 15),
-            Action::ReadFleet | Action::PollOperation => return Ok(()),
-        };
-        times.push(now);
-        let fits = |(then, count): (&u64, u64)| count <= size + (now - then) / refill;
-        require(times.iter().rev().zip(1..100).all(fits), "Azure would have throttled us")
-    }
-
-    pub fn new_apply(&mut self) {
-        (self.reads, self.writes, self.is_winding_up) = Default::default();
-    }
-
-    pub fn show(&mut self, fleet: &Fleet) {
-        if !self.is_winding_up {
-            self.shown = Some(fleet.clone());
+    pub fn new(setup: Setup) -> Referee {
+        Referee {
+            setup,
+            proven: HashSet::new(),
+            passed_over: HashSet::new(),
+            has_lost_track: false,
+            has_gone_back: false,
+            is_unfinished: false,
+            saved: (setup.start.build, setup.start.tag),
+            killed_change: None,
+            settled: setup.start.build,
         }
     }
 
-    pub fn watch(&mut self, azure: &Azure<'_>) {
-        let vms = &azure.state.vms;
-        self.largest_fleet = self.largest_fleet.max(vms.len());
-        let is_down = |vm: &Vm| !vm.evicted && (azure.now < vm.ready_at || vm.runs().is_bad());
-        self.taken.retain(|id| vms.iter().any(|vm| vm.id == *id && is_down(vm)));
+    pub fn watch(&mut self, truth: &Truth) {
+        self.has_lost_track |= [OTHERS_GOOD, OTHERS_BAD].contains(&truth.model.image);
+        self.proven.extend(truth.vms.iter().filter(|vm| vm.is_healthy).map(|vm| vm.runs));
+        self.passed_over.extend(truth.vms.iter().filter(|vm| vm.is_protected || vm.is_sick).map(|vm| vm.id.clone()));
     }
 
-    /// Called just before Azure carries out one of our batches.
-    pub fn check_batch(&mut self, case: &Case, azure: &Azure<'_>, order: &Order, ids: &[usize]) -> Verdict {
-        let (vms, model) = (&azure.state.vms, azure.state.model);
-        let batch = || vms.iter().filter(|vm| ids.contains(&vm.id));
-        require(!ids.is_empty(), "an empty batch means every instance to Azure")?;
-        require(batch().all(Vm::is_movable), "a protected, attached or standby instance was touched")?;
-        let zones: BTreeSet<_> = ids.iter().map(|id| id % case.zones).collect();
-        require(zones.len() == 1, "a batch spans zones")?;
-
-        let is_reimage = matches!(order, Order::Reimage(_));
-        if is_reimage && case.policy.is_some() && !self.may_repeat && case.fleet_is_calm() {
-            require(batch().all(|vm| vm.runs() != model), "an instance was reimaged without need")?;
+    pub fn judge(&mut self, trial: &Trial) -> Verdict {
+        trial.applied.batches.iter().for_each(|batch| self.watch(&batch.truth));
+        self.watch(trial.after);
+        self.has_lost_track |= matches!(
+            trial.turn.mishap,
+            Some(Mishap::Kill { .. } | Mishap::CtrlC { .. } | Mishap::LostReply { .. } | Mishap::ShortDeadline)
+        );
+        trial.applied.batches.iter().try_for_each(|batch| self.batch_is_within_limits(trial, batch))?;
+        // Otherwise Azure is still carrying out the apply before, under that one's forecast.
+        if !trial.turn.is_hurried {
+            self.keeps_to_its_forecast(trial)?;
+            self.is_blamed_fairly(trial)?;
         }
-
-        let continues = |id: &usize| is_reimage && self.last_upgrade.contains(id);
-        let newly_taken: Vec<_> = (batch().filter(|vm| !continues(&vm.id)))
-            .filter(|vm| vm.is_healthy(azure.now) && self.was_shown_healthy(vm.id))
-            .map(|vm| vm.id)
-            .collect();
-        let failed = |vm: &Vm| self.moved.contains(&vm.id) && vm.runs() == model && !vm.evicted;
-        let gate_failed = model.is_bad() && vms.iter().any(failed);
-        require(!gate_failed || newly_taken.is_empty(), "a batch followed a failed gate")?;
-
-        let (percent, most) = match case.policy {
-            Some(policy) => (policy.max_unhealthy_percent, usize::MAX),
-            None => (100, 1),
-        };
-        let budget = (self.largest_fleet * percent / 100).max(1);
-        self.taken.extend(&newly_taken);
-        require(ids.len() <= budget.min(most), "a batch is too large")?;
-        require(self.taken.len() <= budget, "our batches exceed the unhealthy budget")?;
-
-        self.moved.extend(ids);
-        if !is_reimage {
-            self.last_upgrade = ids.to_vec();
+        self.goes_back_rightly(trial)?;
+        self.is_green_only_if_done(trial)?;
+        self.has_gone_back |= trial.applied.ending == Ending::WentBack;
+        let (was, is) = (trial.before.model, trial.after.model);
+        match trial.applied.ending {
+            Ending::Killed if was.data != is.data => {
+                self.killed_change = Some((Build { data: was.data, ..self.saved.0 }, self.saved.1))
+            }
+            Ending::Killed => {}
+            _ => self.saved = (is, trial.after.tag),
+        }
+        if trial.applied.ending == Ending::Green && trial.after.vms.iter().all(|vm| vm.runs == is && vm.is_healthy) {
+            (self.settled, self.is_unfinished) = (is, false);
+        }
+        self.is_unfinished |= trial.applied.ending != Ending::Green;
+        if !is_calm(trial.turn) {
+            self.passed_over
+                .extend(trial.after.vms.iter().filter(|vm| trial.before.vm(&vm.id).is_none()).map(|vm| vm.id.clone()));
         }
         Ok(())
     }
 
-    /// After an apply that said that `model` was reached.
-    pub fn check_reached(&self, case: &Case, azure: &Azure<'_>, model: Model) -> Verdict {
-        require(azure.state.model == model, "Azure lacks the model")?;
-        if case.policy.is_none() {
+    /// The one thing that `docs/limits.md` says can be forgotten: a killed apply's custom data is reverted, and a change
+    /// that stays explains why the model was written.
+    pub fn is_beyond_knowing(&self, config: &Config, truth: &Truth) -> bool {
+        self.killed_change.is_some_and(|(was, tag)| {
+            let (wanted, shown) = (self.wanted(config, truth), |build: Build| (build.image, build.setting));
+            let is_others = self.setup.has_pipeline && truth.model.image != self.setup.start.build.image;
+            let is_kept = shown(truth.model) != shown(was) && shown(truth.model) == shown(wanted);
+            let is_tagged = self.setup.is_flexible && truth.tag != tag;
+            let is_in_model =
+                ![was.data, wanted.data].contains(&truth.model.data) && (is_others || is_kept || is_tagged);
+            let is_on_disk =
+                |vm: &Vm| ![was.data, wanted.data].contains(&vm.runs.data) && vm.runs.image == wanted.image;
+            is_in_model || (wanted.image != was.image && truth.vms.iter().any(is_on_disk))
+        })
+    }
+
+    /// A sick instance has been given an unfinished change, and nobody can tell that that is not what ails it.
+    fn is_ambiguous(&self, Trial { config, before, .. }: &Trial) -> bool {
+        let wanted = self.wanted(config, before);
+        let has_clean_start =
+            |vm: &Vm| vm.runs != wanted && before.vms.iter().any(|other| other.runs == vm.runs && other.is_healthy);
+        let will_show_a_cure = before.movable().any(|vm| !vm.is_healthy && !vm.is_sick);
+        before.movable().any(|vm| {
+            vm.is_sick
+                && (vm.runs != self.settled || self.is_unfinished)
+                && !has_clean_start(vm)
+                && (vm.runs == wanted || !will_show_a_cure || self.has_lost_track)
+        })
+    }
+
+    fn keeps_to_its_forecast(
+        &self,
+        Trial { config, promise, planned_on, before, after, applied, .. }: &Trial,
+    ) -> Verdict {
+        let on_the_way_back = match (promise.way_back, applied.ending) {
+            (WayBack::Open(disruption), Ending::WentBack | Ending::Killed | Ending::Red) => disruption,
+            _ => Disruption::None,
+        };
+        for (was, is) in before.vms.iter().filter_map(|was| Some((was, after.vm(&was.id)?))) {
+            // Nothing shows whether Azure holds a Flexible VM stale whose model has come back, and may upgrade it to that.
+            let is_azures = !applied.batches.iter().any(|batch| batch.instances.contains(&is.id));
+            let suffered = match () {
+                _ if is.reimages > was.reimages => Disruption::Reimage,
+                _ if self.setup.is_flexible && is_azures && is.runs == was.runs => Disruption::None,
+                _ if is.upgrades > was.upgrades => Disruption::Restart,
+                _ => Disruption::None,
+            };
+            let foreseen = promise.allows(&was.id);
+            let was_reached = foreseen > Disruption::None || was.runs != after.model;
+            let allowed = if was_reached { foreseen.max(on_the_way_back) } else { foreseen };
+            // The forecast says so: without a block, no refresh records who was protected.
+            let was_unprotected = !self.setup.start.has_block
+                && planned_on.vm(&was.id).is_some_and(|then| then.is_protected != was.is_protected);
+            require!(
+                suffered <= allowed || was_unprotected,
+                "1: instance {} had a {suffered:?}, and the forecast was {allowed:?}",
+                is.id
+            );
+            require!(!config.has_ceiling || suffered <= self.setup.ceiling, "1: a {suffered:?} exceeds max_disruption");
+            let is_reviewed = [was.runs.image, config.build.image, planned_on.model.image].contains(&is.runs.image);
+            require!(
+                is_reviewed || is.runs.image != before.model.image,
+                "1: instance {} got an image that no plan showed",
+                is.id
+            );
+        }
+        Ok(())
+    }
+
+    fn goes_back_rightly(&self, trial @ Trial { config, before, after, applied, .. }: &Trial) -> Verdict {
+        require!(
+            !self.setup.has_pipeline || after.model.image == before.model.image,
+            "2: the pipeline's image was changed"
+        );
+        if applied.ending != Ending::WentBack {
             return Ok(());
         }
-        for vm in azure.state.vms.iter().filter(|vm| vm.is_movable()) {
-            require(vm.runs() == model, &format!("instance {} lacks the change", vm.id))?;
-            let was_judged = !vm.evicted && self.shown(vm.id).is_some();
-            let was_healthy = !model.is_bad() && self.was_shown_healthy(vm.id);
-            require(!was_judged || was_healthy, &format!("instance {} is not healthy", vm.id))?;
+        let own = |build: Build| Build { image: if self.setup.has_pipeline { 0 } else { build.image }, ..build };
+        let is_proven = self.proven.iter().any(|build| own(*build) == own(after.model));
+        require!(is_proven, "2: it went back to {:?}, which never ran healthy", after.model);
+        let has_cause = self.wanted(config, before).is_bad() || !is_calm(trial.turn) || self.is_ambiguous(trial);
+        require!(has_cause, "2: a good change was rolled back");
+        Ok(())
+    }
+
+    /// A good change reaches every instance that works, and a fix every instance that is down for want of it.
+    fn is_blamed_fairly(&self, trial @ Trial { turn, config, before, after, applied, .. }: &Trial) -> Verdict {
+        let wanted = self.wanted(config, before);
+        let is_undisturbed = turn.after_plan.is_none() && matches!(turn.mishap, None | Some(Mishap::LostReply { .. }));
+        if wanted.is_bad() || !is_undisturbed || self.is_ambiguous(trial) {
+            return Ok(());
+        }
+        let stays_down = |vm: &&Vm| {
+            vm.is_sick
+                || self.delivered(config, vm.runs, wanted).is_bad()
+                || (!vm.is_healthy && (vm.is_protected || (!config.has_block && self.passed_over.contains(&vm.id))))
+        };
+        let down = after.vms.iter().filter(stays_down).count();
+        require!(down > 0 || applied.ending == Ending::Green, "3: a good change failed, and no instance is sick");
+        let was_switched_off = |vm: &Vm| !vm.is_running && before.vm(&vm.id).is_some_and(|was| was.is_running);
+        let has_working_zone = before.vms.iter().any(|vm| vm.is_healthy);
+        let is_alone_in_zone = |vm: &Vm| after.vms.iter().filter(|other| other.zone == vm.zone).count() == 1;
+        let has_writes = before.model != wanted;
+        if config.has_block && self.setup.mode == Mode::Manual && has_working_zone && has_writes {
+            let harmed = after.vms.iter().find(|vm| was_switched_off(vm) && !is_alone_in_zone(vm));
+            require!(harmed.is_none(), "3: work in a dead zone left {harmed:?} deallocated");
+        }
+        if config.has_block
+            && down < self.budget(after.vms.iter().filter(|vm| !vm.is_protected || vm.is_healthy).count())
+        {
+            let left = after.movable().find(|vm| !vm.is_sick && vm.runs != wanted);
+            require!(left.is_none(), "3: the budget had room, and {left:?} was not moved");
         }
         Ok(())
     }
 
-    fn shown(&self, id: usize) -> Option<&vmss_rollout::Instance> {
-        let id = id.to_string();
-        self.shown.as_ref()?.instances.iter().find(|instance| instance.id == id)
+    fn is_green_only_if_done(&self, Trial { turn, config, planned_on, before, after, applied, .. }: &Trial) -> Verdict {
+        if applied.ending != Ending::Green || turn.is_hurried {
+            return Ok(());
+        }
+        let was_well = |vm: &Vm| before.vm(&vm.id).map_or(config.has_block, |was| was.is_healthy);
+        let harmed = after.movable().find(|vm| was_well(vm) && vm.runs.is_bad() && !vm.is_sick);
+        let is_autoscaled = matches!(turn.mishap, Some(Mishap::Disturbed { .. }));
+        require!(
+            harmed.is_none() || is_autoscaled || turn.after_plan.is_some(),
+            "Gate: it is green, and has harmed {harmed:?}"
+        );
+        if turn.after_plan.is_none() && !is_autoscaled && !is_bad(planned_on.model.image) {
+            self.nothing_remains(config, after)?;
+        }
+        Ok(())
     }
 
-    fn was_shown_healthy(&self, id: usize) -> bool {
-        self.shown(id)
-            .is_some_and(|each| each.health == Health::Healthy && each.provisioning == Provisioning::Succeeded)
+    /// After a green apply, and whenever a plan is empty.
+    pub fn nothing_remains(&self, config: &Config, truth: &Truth) -> Verdict {
+        let wanted = self.wanted(config, truth);
+        require!(
+            (truth.model, truth.tag) == (wanted, config.tag),
+            "4: the model is {:?}, and should be {wanted:?}",
+            truth.model
+        );
+        // Someone else's image is not spread while it may be what ails an instance.
+        let is_obstructed = self.setup.has_pipeline && (is_bad(wanted.image) || truth.vms.iter().any(|vm| vm.is_sick));
+        let is_owed = |vm: &&Vm| !is_obstructed && (config.has_block || !self.passed_over.contains(&vm.id));
+        let left = truth.movable().filter(is_owed).find(|vm| vm.runs != self.delivered(config, vm.runs, wanted));
+        require!(left.is_none(), "4: {left:?} lacks {wanted:?}");
+        Ok(())
     }
+
+    /// Whether an instance that nothing will mend is down, so that a last apply may be red.
+    pub fn has_incurables(&self, config: &Config, truth: &Truth) -> bool {
+        let is_left = |vm: &Vm| !config.has_block && self.passed_over.contains(&vm.id);
+        truth.vms.iter().any(|vm| {
+            self.delivered(config, vm.runs, self.wanted(config, truth)).is_bad() || (is_left(vm) && !vm.is_healthy)
+        })
+    }
+
+    fn batch_is_within_limits(&self, trial @ Trial { config, before, .. }: &Trial, batch: &Batch) -> Verdict {
+        let truth = &batch.truth;
+        let members: Vec<&Vm> = batch.instances.iter().filter_map(|id| truth.vm(id)).collect();
+        require!(!batch.instances.is_empty(), "Batch: to Azure, an empty one means every instance");
+        require!(members.iter().all(|vm| !vm.is_protected), "Batch: it has a protected instance");
+        require!(members.iter().all(|vm| vm.zone == members[0].zone), "Batch: it spans zones");
+        if !config.has_block || !is_calm(trial.turn) || trial.turn.is_hurried {
+            return Ok(());
+        }
+        let needless = members.iter().find(|vm| {
+            batch.is_reimage
+                && vm.runs == truth.model
+                && !self.passed_over.contains(&vm.id)
+                && !self.has_lost_track
+                && (vm.runs == self.settled || !self.has_gone_back)
+        });
+        require!(needless.is_none(), "Batch: {needless:?} is reimaged without need");
+        // The reimage that follows an upgrade belongs to the same batch.
+        let is_taken = |vm: &&&Vm| vm.is_healthy && before.vm(&vm.id).is_some_and(|was| was.upgrades == vm.upgrades);
+        let (taken, down) =
+            (members.iter().filter(is_taken).count(), truth.movable().filter(|vm| !vm.is_healthy).count());
+        let budget = self.budget(truth.vms.len());
+        require!(
+            taken == 0 || taken + down <= budget,
+            "Batch: it takes {taken} with {down} down, and the budget is {budget}"
+        );
+        let has_failed =
+            |vm: &Vm| vm.runs == truth.model && !vm.is_sick && before.vm(&vm.id).is_some_and(|was| was.is_healthy);
+        let is_shut = truth.model.is_bad() && truth.movable().any(has_failed);
+        require!(taken == 0 || !is_shut, "Gate: a batch followed one that failed");
+        Ok(())
+    }
+
+    fn budget(&self, instances: usize) -> usize {
+        (instances * self.setup.block.max_unhealthy_percent / 100).max(1)
+    }
+
+    fn wanted(&self, config: &Config, truth: &Truth) -> Build {
+        Build { image: if self.setup.has_pipeline { truth.model.image } else { config.build.image }, ..config.build }
+    }
+
+    /// What an instance that `runs` one build has once the configuration has delivered all that it promises to.
+    fn delivered(&self, config: &Config, runs: Build, wanted: Build) -> Build {
+        let Setup { mode, is_flexible, has_pipeline, features: (rolls, reimages), .. } = self.setup;
+        let as_azurerm = mode == Mode::Manual && !is_flexible && rolls;
+        match () {
+            _ if config.has_block => wanted,
+            _ if mode == Mode::Manual && !as_azurerm => runs,
+            _ => Build {
+                image: if has_pipeline { runs.image } else { wanted.image },
+                data: if as_azurerm && reimages { wanted.data } else { runs.data },
+                setting: wanted.setting,
+            },
+        }
+    }
+}
+
+/// Nothing but the apply changes the instances.
+fn is_calm(turn: &Turn) -> bool {
+    turn.after_plan.is_none() && !matches!(turn.mishap, Some(Mishap::Disturbed { .. }))
 }

@@ -108,7 +108,7 @@ fn of_set(kind: &str) -> Vec<Update> {
         updates.extend([
             ("one-at-a-time", json!({}), data),
             ("automatic-image", json!({ "upgrade_mode": "Automatic" }), image("2.0.0")),
-            ("os-upgrades-suspended", upgrading, json!({ "sku": "Standard_D4s_v5" })),
+            ("os-upgrades-suspended", upgrading, json!({ "source_image_reference": { "sku": "other" } })),
         ]);
     }
     if kind == LINUX {

@@ -58,6 +58,12 @@ pub const FAULTS: [Fault; 16] = {
 };
 
 impl Fault {
+    /// Asking again is enough to get past it.
+    pub fn is_passing(self) -> bool {
+        use Fault::*;
+        !matches!(self, PreconditionFailed | FailedOperation | Cancelled | ForeignNotFound | LockedOut | Killed)
+    }
+
     fn scenario(self) -> String {
         let effect = match self {
             Fault::Throttled => "status = 429\nretry_after = 17",

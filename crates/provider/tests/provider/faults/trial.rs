@@ -46,7 +46,7 @@ pub fn reference(story: &Story) -> Reference {
     let run = trial.command();
     assert_eq!(run.failed(), story.is_doomed(), "{}: {}", story.name(), run.text());
     let requests = trial.lab.take_requests().iter().map(|sent| format!("{} {}", sent.method, sent.path)).collect();
-    Reference { requests, end: trial.finish(run.failed(), false) }
+    Reference { requests, end: trial.finish(run.failed()) }
 }
 
 /// Gives whether the command ended as it would have without the fault.
@@ -61,12 +61,14 @@ pub fn strike(story: &Story, reference: &Reference, at: usize, fault: Fault) -> 
     arm(&mut trial.lab, &scenario(), None);
 
     let failed = run.failed() || fault == Fault::Killed;
+    let is_update = matches!(story.command, Command::Update(_)) && !story.is_doomed();
+    assert!(!(failed && is_update && fault.is_passing()), "a passing fault was not ridden out");
     if fault == Fault::Killed {
         trial.stored = before;
     } else {
         trial.check_state(&before, &run);
     }
-    let mut end = trial.finish(failed, fault == Fault::Killed);
+    let mut end = trial.finish(failed);
     // Nothing records what was running before a killed apply deallocated it.
     if fault == Fault::Killed && story.name().ends_with("deallocated") {
         end.power.clone_from(&reference.end.power);
@@ -216,7 +218,7 @@ impl<'a> Trial<'a> {
     }
 
     /// Does what the user would do next, which after a failure is one more command.
-    fn finish(&mut self, failed: bool, killed: bool) -> End {
+    fn finish(&mut self, failed: bool) -> End {
         match self.story.command {
             // Terraform taints what a failed create left in state.
             Command::Create if failed && !self.stored.state.is_null() => {
@@ -238,9 +240,6 @@ impl<'a> Trial<'a> {
             _ => {
                 let run = self.with(|resource| resource.converge());
                 assert!(matches!(run.action, Action::Nothing | Action::Update));
-                if killed && run.text().contains("A rollout block reimages them") {
-                    self.with(|set| set.change(json!({ "rollout": {} })).converge());
-                }
             }
         }
         self.lab.world().settle();

@@ -1,5 +1,6 @@
 //! `vmss watch`: a set's instances and rollout, as they change. It only reads.
 
+mod rounds;
 mod screen;
 mod snapshot;
 mod stream;
@@ -56,7 +57,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     loop {
         let printed = match (is_live, args.json) {
             (true, _) => screen.draw(&id, &seen),
-            _ if shown.as_ref() == Some(&seen) => Ok(()),
+            _ if shown.as_ref().is_some_and(|shown| stream::facts(&id, shown) == stream::facts(&id, &seen)) => Ok(()),
             (_, true) => writeln!(io::stdout(), "{}", stream::json(&id, &seen)),
             (_, false) => write!(io::stdout(), "{}", stream::lines(shown.as_ref(), &seen)),
         };

@@ -5,9 +5,9 @@ use std::io;
 
 use console::{Style, Term, style, truncate_str};
 use vmss_arm::ResourceId;
-use vmss_fleet::{Ailment, Currency, Instance, Role};
+use vmss_rollout::{Ailment, Instance, ModelStatus, Role};
 
-use super::snapshot::{Snapshot, model_word, zone_name};
+use super::snapshot::{Snapshot, zone_name};
 
 const BAR: usize = 20;
 const LABEL: usize = 10;
@@ -91,7 +91,7 @@ fn table(snapshot: &Snapshot, rows: usize) -> Vec<String> {
             zone_name(instance),
             look.mark(),
             instance.name,
-            model_word(instance),
+            snapshot.model_word(instance),
             look.style().apply_to(snapshot.condition(instance)),
             if instance.protected { ", protected" } else { "" },
         )
@@ -105,14 +105,16 @@ enum Look {
     Down,
     Changing,
     Behind,
+    Unknown,
     Current,
     LeftAlone,
 }
 
 impl Look {
-    const ALL: [(Self, &str); 5] = [
+    const ALL: [(Self, &str); 6] = [
         (Self::Current, "current"),
         (Self::Behind, "not current"),
+        (Self::Unknown, "model unknown"),
         (Self::Changing, "changing"),
         (Self::Down, "down"),
         (Self::LeftAlone, "left alone"),
@@ -124,8 +126,11 @@ impl Look {
             Some(Ailment::Provisioning | Ailment::Initializing) => Self::Changing,
             Some(_) => Self::Down,
             None if instance.protected => Self::LeftAlone,
-            None if instance.model == Currency::Current => Self::Current,
-            None => Self::Behind,
+            None => match snapshot.fleet.model_status(instance) {
+                ModelStatus::Current => Self::Current,
+                ModelStatus::Stale => Self::Behind,
+                ModelStatus::Unknown => Self::Unknown,
+            },
         }
     }
 
@@ -133,7 +138,7 @@ impl Look {
         match self {
             Self::Down => Style::new().red(),
             Self::Changing => Style::new().yellow(),
-            Self::Behind => Style::new(),
+            Self::Behind | Self::Unknown => Style::new(),
             Self::Current => Style::new().green(),
             Self::LeftAlone => Style::new().dim(),
         }
@@ -144,6 +149,7 @@ impl Look {
             Self::Down => "×",
             Self::Changing => "~",
             Self::Behind => "○",
+            Self::Unknown => "?",
             Self::Current => "●",
             Self::LeftAlone => "·",
         };

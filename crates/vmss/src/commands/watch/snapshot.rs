@@ -1,8 +1,7 @@
 //! A set at one moment, in the words that the screen and the stream share.
 
-use vmss_fleet::{Currency, Fleet, Instance, PlatformUpgrade, Provisioning, Role, UpgradeStatus};
+use vmss_rollout::{Fleet, Instance, PlatformUpgrade, Provisioning, Role, UpgradeStatus};
 
-#[derive(PartialEq)]
 pub struct Snapshot {
     pub fleet: Fleet,
     pub upgrade: Option<PlatformUpgrade>,
@@ -12,7 +11,7 @@ impl Snapshot {
     pub fn headline(&self) -> String {
         let summary = self.fleet.summary();
         let mut text = format!("{} of {} on the latest model", summary.current, summary.total);
-        for (count, label) in [(summary.unknown, "not reporting a model"), (summary.protected, "protected")] {
+        for (count, label) in [(summary.unknown, "unknown"), (summary.protected, "protected")] {
             if count > 0 {
                 text += &format!(", {count} {label}");
             }
@@ -42,18 +41,16 @@ impl Snapshot {
         }
     }
 
+    pub fn model_word(&self, instance: &Instance) -> &'static str {
+        match instance.role {
+            Role::Attached => "attached",
+            Role::Standby => "standby",
+            Role::Member => self.fleet.model_status(instance).word(),
+        }
+    }
+
     fn word_for_well(&self) -> &'static str {
         if self.fleet.has_health_source { "healthy" } else { "running" }
-    }
-}
-
-pub fn model_word(instance: &Instance) -> &'static str {
-    match (instance.role, instance.model) {
-        (Role::Attached, _) => "attached",
-        (Role::Standby, _) => "standby",
-        (Role::Member, Currency::Current) => "current",
-        (Role::Member, Currency::Stale) => "stale",
-        (Role::Member, Currency::Unknown) => "unknown",
     }
 }
 

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
 use vmss_arm::ResourceId;
-use vmss_fleet::Instance;
+use vmss_rollout::Instance;
 
-use super::snapshot::{Snapshot, model_word, upgrade_word, zone_name};
+use super::snapshot::{Snapshot, upgrade_word, zone_name};
 
 const JSON_FORMAT: u32 = 1;
 
 /// A line for everything that differs from `before`, each with the time.
 pub fn lines(before: Option<&Snapshot>, now: &Snapshot) -> String {
-    let mut earlier = before.map(facts).unwrap_or_default().into_iter().collect::<BTreeMap<_, _>>();
+    let mut earlier = before.map(statements).unwrap_or_default().into_iter().collect::<BTreeMap<_, _>>();
     let mut changes = Vec::new();
-    for (subject, line) in facts(now) {
+    for (subject, line) in statements(now) {
         if earlier.remove(&subject).as_ref() != Some(&line) {
             changes.push(line);
         }
@@ -25,6 +25,13 @@ pub fn lines(before: Option<&Snapshot>, now: &Snapshot) -> String {
 }
 
 pub fn json(id: &ResourceId, snapshot: &Snapshot) -> Json {
+    let mut json = facts(id, snapshot);
+    json["time"] = time().into();
+    json
+}
+
+/// Everything that is printed, but for the time.
+pub fn facts(id: &ResourceId, snapshot: &Snapshot) -> Json {
     let fleet = &snapshot.fleet;
     let summary = fleet.summary();
     let instance = |instance: &Instance| {
@@ -32,7 +39,7 @@ pub fn json(id: &ResourceId, snapshot: &Snapshot) -> Json {
             "id": instance.id,
             "name": instance.name,
             "zone": instance.zone,
-            "model": model_word(instance),
+            "model": snapshot.model_word(instance),
             "image": instance.image,
             "healthy": fleet.ailment(instance).is_none(),
             "condition": snapshot.condition(instance),
@@ -42,7 +49,6 @@ pub fn json(id: &ResourceId, snapshot: &Snapshot) -> Json {
     };
     json!({
         "format": JSON_FORMAT,
-        "time": time(),
         "id": id.to_string(),
         "upgrade_mode": format!("{:?}", fleet.mode),
         "has_health_source": fleet.has_health_source,
@@ -68,12 +74,13 @@ pub fn json(id: &ResourceId, snapshot: &Snapshot) -> Json {
 }
 
 /// Each line, with what it is about.
-fn facts(snapshot: &Snapshot) -> Vec<(String, String)> {
+fn statements(snapshot: &Snapshot) -> Vec<(String, String)> {
     let mut instances: Vec<_> = snapshot.fleet.instances.iter().collect();
     instances.sort_by_key(|instance| &instance.zone);
     let describe = |instance: &Instance| {
         let protected = if instance.protected { ", protected" } else { "" };
-        let (zone, model, condition) = (zone_name(instance), model_word(instance), snapshot.condition(instance));
+        let (zone, model, condition) =
+            (zone_name(instance), snapshot.model_word(instance), snapshot.condition(instance));
         (instance.name.clone(), format!("{} ({zone}): {model}, {condition}{protected}", instance.name))
     };
     (instances.into_iter().map(describe))

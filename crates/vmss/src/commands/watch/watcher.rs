@@ -5,23 +5,31 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use serde_json::Value as Json;
 use vmss_arm::{CancellationToken, Client, Context, Error, ResourceId, Settings};
-use vmss_fleet::{Fleet, PlatformUpgrade, SCALE_SET};
+use vmss_fleet::SCALE_SET;
+use vmss_rollout::{Fleet, PlatformUpgrade};
 
+use super::rounds::Rounds;
 use super::snapshot::Snapshot;
 
-const READ_TIMEOUT: Duration = Duration::from_secs(60);
-// Azure allows 12 reads a minute of a set and its upgrade, and an apply needs half of them.
+/// The first look at a Flexible set reads every VM, at 25 a second.
+const READ_TIMEOUT: Duration = Duration::from_secs(180);
+// Azure allows 12 reads a minute of a set and its upgrade, and an apply needs nine of them.
 const SET_EVERY: Duration = Duration::from_secs(60);
-const UPGRADE_EVERY: Duration = Duration::from_secs(20);
-const INSTANCES_EVERY: Duration = Duration::from_secs(5);
-const PER_INSTANCE: Duration = Duration::from_millis(200);
-const ON_EMULATOR_EVERY: Duration = Duration::from_millis(500);
+const UPGRADE_EVERY: Duration = Duration::from_secs(30);
+/// Each page of a set's instances takes a token from this bucket. It holds 30, and gains one every six seconds.
+const LIST_BUCKET: &str = "Microsoft.Compute/HighCostGetVMScaleSetResource";
+const LIST_TOKENS: u32 = 30;
+const PER_TOKEN: Duration = Duration::from_secs(6);
+/// An apply takes three of every four.
+const PER_TOKEN_BESIDE_AN_APPLY: Duration = Duration::from_secs(24);
+const UNTHROTTLED_EVERY: Duration = Duration::from_millis(500);
 
 pub struct Watcher {
     client: Client,
     pub id: ResourceId,
     set: Option<(Instant, Json)>,
     upgrade: Option<(Instant, Option<PlatformUpgrade>)>,
+    rounds: Rounds,
 }
 
 impl Watcher {
@@ -39,22 +47,25 @@ impl Watcher {
             }
             _ => bail!("{target:?} does not name a scale set. Give RESOURCE_GROUP/NAME, such as production/web"),
         };
-        Ok(Self { client, id, set: None, upgrade: None })
+        Ok(Self { client, id, set: None, upgrade: None, rounds: Rounds::default() })
     }
 
     /// `None` if the set does not exist.
     pub async fn look(&mut self) -> Result<Option<Snapshot>, Error> {
         let (client, ctx, id) = (&self.client, &context(&self.client), &self.id);
-        let is_recent = |read: Instant, every| !client.is_emulator() && read.elapsed() < every;
+        let is_throttled = self.is_throttled();
+        let is_recent = |read: Instant, every| is_throttled && read.elapsed() < every;
         let set = match self.set.take() {
             Some((read, set)) if is_recent(read, SET_EVERY) => (read, Some(set)),
             _ => (Instant::now(), vmss_fleet::read_set(client, ctx, id).await?),
         };
         let (read, Some(set)) = set else { return Ok(None) };
-        let fleet = match vmss_fleet::observe(client, ctx, id, &set).await {
+        let focus = self.rounds.focus(vmss_fleet::model_of(&set).parts.into_keys().collect());
+        let mut fleet = match vmss_fleet::observe(client, ctx, id, &set, &focus).await {
             Err(error) if error.is_not_found() => return Ok(None),
             other => other?,
         };
+        self.rounds.fill_in(&mut fleet, &focus);
         self.set = Some((read, set));
         let upgrade = match self.upgrade.take() {
             Some((read, upgrade)) if is_recent(read, UPGRADE_EVERY) => (read, upgrade),
@@ -64,10 +75,18 @@ impl Watcher {
     }
 
     pub fn pause(&self, fleet: &Fleet) -> Duration {
-        match self.client.is_emulator() {
-            true => ON_EMULATOR_EVERY,
-            false => INSTANCES_EVERY.max(PER_INSTANCE * fleet.instances.len().min(1000) as u32),
+        let pages = u32::try_from(fleet.list_pages).unwrap_or(LIST_TOKENS).clamp(1, LIST_TOKENS);
+        match self.client.tokens_left(LIST_BUCKET) {
+            _ if !self.is_throttled() => UNTHROTTLED_EVERY,
+            // The bucket was full, so nobody else is drawing on it. The next look waits until it is full again.
+            Some(left) if left + pages + 1 >= LIST_TOKENS => PER_TOKEN * LIST_TOKENS.saturating_sub(left).max(pages),
+            _ => PER_TOKEN_BESIDE_AN_APPLY * pages,
         }
+    }
+
+    /// The emulator throttles only if its scenario says so.
+    fn is_throttled(&self) -> bool {
+        self.client.tokens_left(LIST_BUCKET) != Some(u32::MAX)
     }
 }
 

@@ -1,0 +1,156 @@
+//! The members of a Flexible set, pieced together from three kinds of read.
+//!
+//! The set's own list has only names and protection. The list of plain VMs has each one's power and most of its
+//! definition. Health, extension settings and standby are only in a VM's own view, which takes a request for each.
+
+use std::collections::BTreeMap;
+
+use jiff::fmt::strtime;
+use serde_json::Value as Json;
+use vmss_arm::{Client, Context, Error, ResourceId};
+use vmss_compute::{MACHINE, json};
+use vmss_rollout::{Fleet, Focus, Health, Instance, Role, Stamp};
+
+use crate::API_VERSION;
+use crate::likeness::{self, Depth, USER_DATA};
+use crate::parse::{self, is, last_name, text};
+
+const PROFILE_TAG: &str = "VirtualMachineProfileTimeCreated";
+const SECOND: i64 = 1_000_000;
+
+/// One VM, from each read that has it.
+struct Sources<'a> {
+    name: String,
+    member: &'a Json,
+    vm: Json,
+    depth: Depth,
+}
+
+/// `members` is the set's own list.
+pub async fn observe(
+    client: &Client,
+    ctx: &Context,
+    (id, set): (&ResourceId, &Json),
+    members: &[Json],
+    focus: &Focus,
+) -> Result<Fleet, Error> {
+    let vms = id.group_at(API_VERSION).join("providers").join(MACHINE);
+    let filter = format!("'virtualMachineScaleSet/id' eq '{}'", id.to_string().replace('\'', "''"));
+    let listed = client.list(ctx, &vms.clone().query("$filter", &filter).query("$expand", "instanceView")).await?;
+    let mut all = paired(members, listed);
+
+    let needs_parts = focus.parts.iter().any(|part| part != USER_DATA);
+    let needs_view = |each: &Sources| {
+        let lacks_health = parse::has_health_source(set) && each.view()["vmHealth"].is_null();
+        let may_be_on_standby = each.origin(id.name(), set) == Origin::Pool && !focus.members.contains(&each.name);
+        may_be_on_standby || (focus.includes(&each.name) && (lacks_health || needs_parts))
+    };
+    let route = |each: &Sources, expand| {
+        Some(
+            ResourceId::new(id.subscription(), id.resource_group(), MACHINE, &each.name)
+                .ok()?
+                .at(API_VERSION)
+                .query("$expand", expand),
+        )
+    };
+    let wanted = all.iter_mut().filter(|each| needs_view(each));
+    let (wanted, routes): (Vec<_>, Vec<_>) =
+        wanted.filter_map(|each| route(each, "instanceView").map(|route| (each, route))).unzip();
+    for (each, own) in wanted.into_iter().zip(client.get_each(ctx, &routes).await?) {
+        // One that has been deleted since the list keeps what the list said, and no health.
+        (each.vm, each.depth) = own.map_or((each.vm.take(), Depth::Gone), |own| (own, Depth::View));
+    }
+
+    let wanted = all.iter_mut().filter(|each| focus.parts.contains(USER_DATA) && focus.includes(&each.name));
+    let (wanted, routes): (Vec<_>, Vec<_>) =
+        wanted.filter_map(|each| route(each, "userData").map(|route| (each, route))).unzip();
+    for (each, own) in wanted.into_iter().zip(client.get_each(ctx, &routes).await?) {
+        let Some(own) = own else { continue };
+        // An empty text stands for none, since null is what a read that did not ask has.
+        json::set(&mut each.vm, "properties.userData", json::text(&own, "properties.userData"));
+    }
+
+    let mut fleet = parse::fleet(
+        set,
+        all.iter().map(|each| each.instance(id.name(), set)).collect(),
+        all.iter().map(|each| &each.vm),
+    );
+    let by_name: BTreeMap<&str, &Sources> = all.iter().map(|each| (each.name.as_str(), each)).collect();
+    for instance in &mut fleet.instances {
+        let keys = fleet.model.parts.keys().chain(&focus.parts);
+        instance.parts = by_name
+            .get(instance.id.as_str())
+            .map(|each| likeness::parts_of(&each.vm, each.depth, keys))
+            .unwrap_or_default();
+    }
+    Ok(fleet)
+}
+
+/// A VM in only one of the two lists is kept, with what the other would have told left unknown.
+fn paired(members: &[Json], vms: Vec<Json>) -> Vec<Sources<'_>> {
+    let name = |vm: &Json| text(&vm["name"]).or_else(|| last_name(&vm["id"])).unwrap_or_default();
+    let mut all = BTreeMap::new();
+    for member in members {
+        let sources = Sources { name: name(member), member, vm: member.clone(), depth: Depth::Listed };
+        all.insert(sources.name.to_lowercase(), sources);
+    }
+    for vm in vms {
+        let member = all.get(&name(&vm).to_lowercase()).map_or(&Json::Null, |known| known.member);
+        all.insert(name(&vm).to_lowercase(), Sources { name: name(&vm), member, vm, depth: Depth::Listed });
+    }
+    all.into_values().collect()
+}
+
+#[derive(PartialEq)]
+enum Origin {
+    Set,
+    Pool,
+    Elsewhere,
+}
+
+impl Sources<'_> {
+    fn view(&self) -> &Json {
+        &self.vm["properties"]["instanceView"]
+    }
+
+    /// A set names its VMs `{set}_{8 hex digits}`, and a standby pool `{pool}_{8 hex digits}` (Microsoft's docs). A VM
+    /// that came from another set has such a name too, but not this set's prefix and six characters as its host name.
+    fn origin(&self, set_name: &str, set: &Json) -> Origin {
+        let is_serial = |suffix: &str| suffix.len() == 8 && suffix.chars().all(|c| c.is_ascii_hexdigit());
+        let maker = self.name.rsplit_once('_').filter(|(_, suffix)| is_serial(suffix)).map(|(maker, _)| maker);
+        let prefix = json::text(parse::profile(set), "osProfile.computerNamePrefix").to_lowercase();
+        let host = json::text(&self.vm, "properties.osProfile.computerName").to_lowercase();
+        // With a specialised image, neither the set nor the VM has a name for the host.
+        let has_our_host_name = host.strip_prefix(&prefix).is_some_and(|rest| rest.len() == 6 || host.is_empty());
+        match maker {
+            Some(maker) if maker.eq_ignore_ascii_case(set_name) => Origin::Set,
+            Some(_) if has_our_host_name && parse::profile(set).is_object() => Origin::Pool,
+            _ if is(&self.member["properties"]["modelDefinitionApplied"], "VirtualMachineScaleSet") => Origin::Set,
+            _ => Origin::Elsewhere,
+        }
+    }
+
+    fn instance(&self, set_name: &str, set: &Json) -> Instance {
+        let mut instance = parse::instance(set, self.name.clone(), self.member, &self.vm);
+        instance.role = match self.origin(set_name, set) {
+            _ if self.view()["isVMInStandbyPool"] == true => Role::Standby,
+            Origin::Pool if self.depth == Depth::Gone => Role::Standby,
+            Origin::Set | Origin::Pool => Role::Member,
+            Origin::Elsewhere => Role::Attached,
+        };
+        if self.depth == Depth::Listed && self.view()["vmHealth"].is_null() && parse::has_health_source(set) {
+            instance.health = Health::Unread;
+        }
+        instance.profile_time = profile_time(&self.vm["tags"][PROFILE_TAG], instance.born);
+        instance
+    }
+}
+
+/// The tag is the time of the profile that the VM was built from, cut to seconds (recorded), so that profile was
+/// written before the next second began. If the tag is later than the VM's birth, an upgrade has renewed it.
+fn profile_time(tag: &Json, born: Option<Stamp>) -> Option<Stamp> {
+    let parsed = tag.as_str().and_then(|tag| strtime::parse("%m/%d/%Y %I:%M:%S %p %:z", tag).ok()?.to_timestamp().ok());
+    let Some(tagged) = parsed.map(|time| time.as_microsecond()) else { return born };
+    let latest = Stamp(tagged + SECOND - 1);
+    Some(born.filter(|born| born.0 >= tagged).map_or(latest, |born| born.min(latest)))
+}

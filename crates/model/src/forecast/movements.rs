@@ -1,0 +1,208 @@
+//! Who moves how many instances, how and why, and who is left behind.
+
+use vmss_rollout::{Disruption, Mode, Movement, Mover, Strategy};
+
+use super::Telling;
+use super::phrases::{instances, names, subject};
+use crate::delta::dropped_luns;
+use crate::effect::Effect;
+use crate::plan::PENDING;
+use crate::resource::Family;
+use crate::walk::changes::Change;
+
+/// The changes that concern instances, by what brings them there.
+#[derive(Default)]
+struct Causes<'a> {
+    by_azure: Vec<&'a Change>,
+    by_us: Vec<&'a Change>,
+    by_nobody: Vec<&'a Change>,
+}
+
+impl<'a> Telling<'a> {
+    pub(super) fn describe(&mut self) {
+        self.counts_and_power();
+        if self.course.goal.staying == 0 {
+            return;
+        }
+        let (forecast, causes) = (self.forecast, self.causes());
+        for (movement, causes) in [(&forecast.by_azure, &causes.by_azure), (&forecast.by_us, &causes.by_us)] {
+            movement.iter().for_each(|movement| self.movement(movement, causes));
+        }
+        if self.course.goal.starts_os_upgrade || forecast.resumes_os_upgrade {
+            self.say("Then, as azurerm does, it starts Azure's OS upgrade, which reimages any instance that is not on the newest image.");
+        }
+        self.left_behind(&causes.by_nobody);
+        self.caveats();
+    }
+
+    fn counts_and_power(&mut self) {
+        let (impact, forecast) = (self.impact, self.forecast);
+        let (had, stays) = (impact.set.had, impact.set.staying());
+        if let (Family::ScaleSet(kind), true) = (impact.resource.family, stays < had) {
+            let capacity = kind.capacity_path();
+            self.say(format!("{capacity} scales in from {had} to {stays}, deleting {}.", instances(had - stays)));
+        }
+        if impact.prior.get(PENDING).is_true() && !forecast.tends_instances() && impact.abandons_rollout() {
+            self.say("Without the rollout block, its unfinished rollout is abandoned. No instance is moved.");
+        }
+        if self.course.goal.change.restores_secrets {
+            self.say(
+                "The set's model was written since state last saw it, perhaps by an apply that was killed, and Azure does \
+                 not show whether that changed its secrets. This apply sends the configured ones again.",
+            );
+        }
+        if forecast.started > 0 {
+            let unless = if stays < had { ", unless scaled in" } else { "" };
+            let started = instances(forecast.started);
+            self.say(format!(
+                "Left off by an earlier apply or for lack of room, and to be started{unless}: {started}."
+            ));
+        }
+        if forecast.deallocated > 0 {
+            let causes = subject(self.course.changes.iter().filter(|it| it.effect == Effect::Deallocate), "deallocate");
+            self.say(format!(
+                "{causes} all {} at once, and then they are started again.",
+                instances(forecast.deallocated)
+            ));
+        }
+    }
+
+    fn causes(&self) -> Causes<'a> {
+        let (goal, changes) = (&self.course.goal, &self.course.changes);
+        let has_new_image = changes.iter().any(|change| change.effect == Effect::NewImage);
+        let mut causes = Causes::default();
+        for change in changes
+            .iter()
+            .filter(|it| self.impact.resource.concerns_instances(it) || it.effect == Effect::NewInstancesOnly)
+        {
+            let needs_reimage = change.effect == Effect::Reimage && !has_new_image;
+            match goal.mode {
+                _ if change.effect == Effect::NewInstancesOnly || goal.leaves_instances_alone() => {
+                    &mut causes.by_nobody
+                }
+                _ if needs_reimage && !goal.stance.strategy.reimages() => &mut causes.by_nobody,
+                Mode::Automatic | Mode::Rolling if !needs_reimage => &mut causes.by_azure,
+                _ => &mut causes.by_us,
+            }
+            .push(change);
+        }
+        causes
+    }
+
+    fn movement(&mut self, movement: &Movement, causes: &[&Change]) {
+        let (forecast, count, manner) = (self.forecast, instances(movement.instances), self.manner(movement));
+        let is_whole_extension = self.impact.prior.is_null() || self.impact.planned.is_null();
+        if causes.is_empty() && !is_whole_extension {
+            return self.uncaused(movement);
+        }
+        let has = |effect| causes.iter().any(|change| change.effect == effect);
+        let reimages_all = self.course.goal.stance.strategy == Strategy::AsAzurerm { reimage: true };
+        let reimages = (has(Effect::NewImage) || has(Effect::Reimage) || reimages_all)
+            && movement.disruption >= Disruption::Reimage;
+        let (verb, loss) = treatment(movement, reimages, has(Effect::Restart));
+        let causes_say =
+            if is_whole_extension { format!("This {verb}s") } else { subject(causes.iter().copied(), verb) };
+        let at_most = if movement.uncertain > 0 { "up to " } else { "" };
+        let doubt = match !causes.is_empty() && causes.iter().all(|change| change.unknown) {
+            true => " That is if it differs: it is not known until apply.",
+            false => "",
+        };
+        self.say(format!("{causes_say} {at_most}{count}, {manner}.{loss}{doubt}"));
+        let dropped: Vec<usize> = dropped_luns(self.impact.prior, self.impact.planned)
+            .filter(|_| has(Effect::Upgrade) || has(Effect::Restart))
+            .collect();
+        dropped.iter().for_each(|lun| self.say(format!("Each instance loses its data disk at lun {lun}.")));
+        let is_worse = !reimages
+            && dropped.is_empty()
+            && movement.by != Mover::AzureSurge
+            && movement.disruption >= Disruption::Reimage;
+        if is_worse {
+            let behind = instances(forecast.behind.clamp(1, movement.instances));
+            self.say(format!(
+                "{} This apply reimages {behind}, or takes a data disk from them. Those disks are lost.",
+                self.behind()
+            ));
+        }
+    }
+
+    /// A movement that no change in this plan asks for: an earlier one left instances behind, or Azure may take the
+    /// write as its cue.
+    fn uncaused(&mut self, movement: &Movement) {
+        let (count, manner) = (instances(movement.instances), self.manner(movement));
+        let (verb, loss) = treatment(movement, movement.disruption >= Disruption::Reimage, false);
+        let is_certain = movement.uncertain == 0 && self.forecast.resumes();
+        self.say(match movement.by {
+            _ if self.forecast.behind > 0 && is_certain => {
+                format!("{} This apply {verb}s {count}, {manner}.{loss}", self.behind())
+            }
+            Mover::Gated | Mover::OneAtATime => {
+                format!("This apply {verb}s {count} that may have got them, {manner}.{loss}")
+            }
+            // Microsoft's docs say that any update starts the rollout again. No recording shows it.
+            _ if self.forecast.behind > 0 => {
+                format!("{} This apply may {verb} {count}, {manner}.{loss}", self.behind())
+            }
+            _ => format!("Azure may take the write as its cue to {verb} {count}, {manner}.{loss}"),
+        });
+    }
+
+    fn behind(&self) -> String {
+        let (behind, all) = (self.forecast.behind, instances(self.forecast.movable));
+        format!("{behind} of {all} {} not have the latest model.", if behind == 1 { "does" } else { "do" })
+    }
+
+    fn left_behind(&mut self, changes: &[&Change]) {
+        let (goal, running) = (&self.course.goal, instances(self.course.goal.staying));
+        if self.impact.resource.family == Family::Extension {
+            if goal.leaves_instances_alone() && goal.concerns_instances() {
+                self.say(format!(
+                    "The {running} now running will not get this change until upgraded, because the set's mode is Manual. \
+                     A rollout block here would deliver it."
+                ));
+            }
+        } else if !changes.is_empty() {
+            let deliverable =
+                !goal.stance.strategy.is_gated() && changes.iter().any(|it| it.effect != Effect::NewInstancesOnly);
+            let advice = if deliverable { " A rollout block would deliver it." } else { "" };
+            let what = names(changes.iter().map(|change| &change.path));
+            self.say(format!(
+                "The {running} now running will not get the change to {what}; only new ones will.{advice}"
+            ));
+        }
+    }
+
+    fn manner(&self, movement: &Movement) -> String {
+        let Movement { largest_batch, canaries, canary_batches, .. } = *movement;
+        match (movement.by, self.impact.resource.family) {
+            (_, Family::ScaleSet(kind)) if self.impact.set.mode.is_none() => {
+                format!("as {} turns out", kind.mode_path())
+            }
+            (Mover::AzureRolling | Mover::AzureSurge, _) => {
+                format!("{largest_batch} at a time, by Azure's rolling upgrade")
+            }
+            (Mover::AzureAtOnce, _) => "all at once, by Azure, with no health gate".into(),
+            (Mover::OneAtATime, Family::ScaleSet(_)) if self.course.goal.mode == Mode::Manual => {
+                "1 at a time, by this provider, as its features block says".into()
+            }
+            (Mover::Gated | Mover::OneAtATime, _) => {
+                let split = if canary_batches > 1 { format!(" in {canary_batches} batches") } else { String::new() };
+                let canary = (canaries > 0).then(|| format!("a canary of {canaries}{split}"));
+                let rest = (largest_batch > 0).then(|| format!("{largest_batch} at a time"));
+                format!("{}, by this provider", canary.into_iter().chain(rest).collect::<Vec<_>>().join(" and then "))
+            }
+        }
+    }
+}
+
+/// The verb, and a sentence on what is lost.
+fn treatment(movement: &Movement, reimages: bool, restarts: bool) -> (&'static str, &'static str) {
+    match () {
+        _ if movement.by == Mover::AzureSurge => (
+            "rebuild",
+            " New instances take their places, so disks and addresses are lost; without spare quota Azure upgrades in place.",
+        ),
+        _ if reimages => ("reimage", " OS disks are lost."),
+        _ if restarts => ("restart", ""),
+        _ => ("upgrade", " Azure may restart them."),
+    }
+}

@@ -1,0 +1,165 @@
+//! The ledger, together with the state that its baseline stands for. A rollback is built from that state.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+use vmss_rollout::{Delta, Drifted, Inheritance, Ledger, Model, extension_part};
+
+use crate::delta::AN_UPGRADE;
+use crate::effect::Effect;
+use crate::field::Presence;
+use crate::memory::{Memory, Provenance};
+use crate::ownership::extension_names;
+use crate::request::Update;
+use crate::resource::{Family, Resource};
+use crate::value::{NULL, Value};
+use crate::walk::changes::Change;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct History {
+    pub ledger: Ledger,
+    /// Kept only while the ledger is away from its baseline. Until then, the state itself is the baseline's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    baseline: Option<Snapshot>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Snapshot {
+    /// Null for an extension that did not exist.
+    state: Json,
+    /// Says which of the secrets that the state lacks were there all the same.
+    provenance: Provenance,
+}
+
+impl History {
+    /// For debts that were written down some other way. `proven` is a state whose instances were seen healthy.
+    pub fn inherit(
+        resource: &Resource,
+        state: &Value,
+        memory: &Memory,
+        proven: Option<&Value>,
+        debts: Inheritance,
+    ) -> History {
+        let since_proven = proven.map(|proven| resource.delta_between(proven, state, &NULL, memory));
+        let mut history = History { ledger: Ledger::inherit(Inheritance { since_proven, ..debts }), baseline: None };
+        history.keep_baseline(proven.unwrap_or(state), &memory.provenance);
+        history
+    }
+
+    /// Call it whenever the ledger may have left its baseline or come to a new one, with the state from before that.
+    pub fn keep_baseline(&mut self, state: &Value, provenance: &Provenance) {
+        let snapshot = || Snapshot::of(state, provenance.clone());
+        self.baseline = (!self.ledger.is_at_baseline()).then(|| self.baseline.take().unwrap_or_else(snapshot));
+    }
+
+    /// Takes in the set's `model`, and how the `fresh` state that it amounts to differs from the `saved` one.
+    pub fn take_in(
+        &mut self,
+        resource: &Resource,
+        (saved, memory): (&Value, &Memory),
+        fresh: &Value,
+        model: &Model,
+        has_failed: bool,
+    ) {
+        let drifted = if saved == fresh || saved.is_null() {
+            Drifted::default()
+        } else {
+            self.drift(resource, (saved, memory), fresh, has_failed)
+        };
+        self.ledger.observe_state(model, &resource.own_parts(fresh), drifted);
+        self.keep_baseline(saved, &memory.provenance);
+    }
+
+    /// What was known of the baseline's secrets, if the ledger is away from it.
+    pub fn baseline_provenance(&self) -> Option<&Provenance> {
+        self.baseline.as_ref().map(|snapshot| &snapshot.provenance)
+    }
+
+    /// For a resource whose state moves to another type.
+    pub fn moved(self, source: &Resource, target: &Resource) -> Result<History, String> {
+        let state = self.baseline(source).map(|(state, _)| target.moved_from(source, state)).transpose()?;
+        Ok(History { baseline: state.map(|state| Snapshot::of(&state, Provenance::Imported)), ..self })
+    }
+
+    /// The state at the baseline with its provenance, if the ledger is away from it.
+    pub(crate) fn baseline(&self, resource: &Resource) -> Option<(Value, &Provenance)> {
+        let Snapshot { state, provenance } = self.baseline.as_ref()?;
+        Some((if state.is_null() { Value::Null } else { resource.upgrade(state.into()).ok()? }, provenance))
+    }
+
+    fn drift(
+        &self,
+        resource: &Resource,
+        (saved, memory): (&Value, &Memory),
+        fresh: &Value,
+        has_failed: bool,
+    ) -> Drifted {
+        // Backwards, so that what state had left to Azure is no change.
+        let back = Update::new(resource, fresh, saved, &NULL, memory, &memory.provenance);
+        let was_unread = |name| {
+            saved.get(name).is_blank() && resource.block.field(name).is_some_and(|it| it.presence == Presence::Kept)
+        };
+        // azurerm's state can differ from ours in more than Azure's model does. Another image is beyond doubt.
+        let is_first_sight = !self.ledger.knows_model() && !matches!(memory.provenance, Provenance::Applied { .. });
+        let is_real = |change: &&Change| {
+            !was_unread(change.path.head()) && (!is_first_sight || change.effect == Effect::NewImage)
+        };
+        let changes: Vec<Change> = back.changes().iter().filter(is_real).cloned().collect();
+        let arguments = |wanted: &dyn Fn(&Change) -> bool| -> BTreeSet<String> {
+            changes
+                .iter()
+                .filter(|change| wanted(change))
+                .map(|change| resource.argument_at(&change.path).to_owned())
+                .collect()
+        };
+        let is_count = |change: &Change| matches!(resource.family, Family::ScaleSet(kind) if resource.argument_at(&change.path) == kind.capacity_path());
+        let needed_stopping = changes.iter().any(|change| change.effect == Effect::Deallocate);
+        Drifted {
+            in_profile: arguments(&|change| resource.concerns_instances(change)),
+            delta: resource.delta(&changes, &NULL, &NULL),
+            outside: arguments(&|change| change.effect == Effect::Deallocate || (has_failed && is_count(change))),
+            needed_stopping,
+        }
+    }
+}
+
+impl Snapshot {
+    fn of(state: &Value, provenance: Provenance) -> Snapshot {
+        Snapshot { state: without_nulls(state.to_json()), provenance }
+    }
+}
+
+impl Resource {
+    /// The parts of a set's model that are this value's own extensions.
+    pub fn own_parts(&self, value: &Value) -> BTreeSet<String> {
+        match self.family {
+            Family::Extension if !value.is_null() => [extension_part(value.get("name").text().trim())].into(),
+            _ => extension_names(value).iter().map(|name| extension_part(name)).collect(),
+        }
+    }
+
+    /// What an instance needs to get from one state to another. Null is an extension that does not exist.
+    pub(crate) fn delta_between(&self, from: &Value, to: &Value, config: &Value, memory: &Memory) -> Delta {
+        match (from.is_null(), to.is_null()) {
+            (true, true) => Delta::default(),
+            (false, false) => {
+                self.delta(Update::new(self, from, to, config, memory, &memory.provenance).changes(), from, to)
+            }
+            _ => AN_UPGRADE,
+        }
+    }
+}
+
+fn without_nulls(json: Json) -> Json {
+    match json {
+        Json::Object(members) => members
+            .into_iter()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(name, value)| (name, without_nulls(value)))
+            .collect(),
+        Json::Array(items) => items.into_iter().map(without_nulls).collect(),
+        other => other,
+    }
+}

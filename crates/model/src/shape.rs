@@ -1,0 +1,74 @@
+//! What a rollout must know of a scale set besides the change: its name, mode, policy, count and zones.
+
+use serde_json::Value as Json;
+use vmss_compute::capacity;
+use vmss_rollout::{AzurePolicy, Mode, SetName};
+
+use crate::blocks::upgrade_policy::POLICY;
+use crate::formats::duration::iso;
+use crate::formats::id::group_of;
+use crate::json;
+use crate::kinds::SetKind;
+use crate::value::Value;
+
+#[derive(Clone, Debug)]
+pub struct Shape {
+    pub(crate) name: SetName,
+    /// `None` until apply, if it comes from another resource.
+    pub(crate) mode: Option<Mode>,
+    pub(crate) azure: AzurePolicy,
+    /// The count before the change, and after it.
+    pub(crate) had: usize,
+    pub(crate) wanted: usize,
+    pub(crate) zones: usize,
+}
+
+impl Shape {
+    /// Of a scale set resource, once `planned` is applied.
+    pub fn of_set(kind: SetKind, prior: &Value, planned: &Value) -> Shape {
+        let (mode, policy) = (planned.get(kind.mode_path()), planned.get(POLICY));
+        let (had, defaults) = (prior.at(kind.capacity_path()).count(), AzurePolicy::default());
+        let surges = policy.at("maximum_surge_instances_enabled");
+        Shape {
+            name: SetName::new(prior.get("name").text(), prior.get("resource_group_name").text()),
+            mode: (!mode.has_unknown()).then(|| Mode::named(mode.text())),
+            azure: AzurePolicy {
+                batch_percent: policy
+                    .at("max_batch_instance_percent")
+                    .number()
+                    .map_or(defaults.batch_percent, |it| it as usize),
+                crosses_zones: policy.at("cross_zone_upgrades_enabled").is_true(),
+                pause: iso(policy.at("pause_time_between_batches").text()).unwrap_or_default(),
+                surges: surges.is_true() || (surges.has_unknown() && kind != SetKind::Legacy),
+            },
+            had,
+            wanted: planned.at(kind.capacity_path()).number().map_or(had, |wanted| wanted as usize),
+            zones: planned.get("zones").texts().count(),
+        }
+    }
+
+    /// Of the set that an extension resource belongs to, from its JSON.
+    pub fn of_live(set: &Json) -> Shape {
+        let policy = json::at(set, "properties.upgradePolicy.rollingUpgradePolicy");
+        Shape {
+            name: SetName::new(json::text(set, "name"), group_of(json::text(set, "id")).unwrap_or_default()),
+            mode: Some(Mode::named(json::text(set, "properties.upgradePolicy.mode"))),
+            azure: AzurePolicy {
+                batch_percent: policy["maxBatchInstancePercent"]
+                    .as_u64()
+                    .map_or(AzurePolicy::default().batch_percent, |it| it as usize),
+                crosses_zones: policy["enableCrossZoneUpgrade"] == true,
+                pause: iso(json::text(policy, "pauseTimeBetweenBatches")).unwrap_or_default(),
+                surges: policy["maxSurge"] == true,
+            },
+            had: capacity(set),
+            wanted: capacity(set),
+            zones: json::items(set, "zones").len(),
+        }
+    }
+
+    /// The instances that exist now and are still wanted.
+    pub(crate) fn staying(&self) -> usize {
+        self.had.min(self.wanted)
+    }
+}

@@ -1,0 +1,64 @@
+//! The one place that works out who moves a resource's instances: from its `rollout` block, the provider's
+//! `features`, and what is changing or was left unfinished.
+
+use vmss_rollout::{Backlog, Doubt, Duty, Mode, Stance, Strategy};
+
+use crate::blocks::rollout::policy;
+use crate::features::Features;
+use crate::ignored::Ignored;
+use crate::impact::IMAGES;
+use crate::kinds::SetKind;
+use crate::resource::{Family, Resource};
+use crate::resources::uniform::ROLLED_BY_AZURERM;
+use crate::value::Value;
+use crate::walk::changes::Change;
+
+impl Resource {
+    /// The stance of a state, or of a plan that changes nothing.
+    pub fn stance(&self, value: &Value, features: &Features, backlog: &Backlog, ignored: &Ignored) -> Stance {
+        let mode = match self.family {
+            Family::ScaleSet(kind) => Mode::named(value.get(kind.mode_path()).text()),
+            // The mode matters only for what azurerm would roll, and it rolls nothing else.
+            _ => Mode::Manual,
+        };
+        self.stance_on(&[], value, (mode, features), backlog, ignored)
+    }
+
+    pub(crate) fn stance_on(
+        &self,
+        changes: &[Change],
+        value: &Value,
+        (mode, features): (Mode, &Features),
+        backlog: &Backlog,
+        ignored: &Ignored,
+    ) -> Stance {
+        let mut own_drift = backlog.drifted.iter().filter(|argument| !ignored.contains(argument)).peekable();
+        let ignores_drift = own_drift.peek().is_none();
+        // A killed apply may have made such a change, and azurerm would have rolled it.
+        let resumes =
+            backlog.as_azurerm || (backlog.drift_is_open && own_drift.any(|it| self.is_rolled_by_azurerm(it)));
+        // Or it changed secrets, or took back someone else's image, and neither leaves an argument to show for it.
+        let is_off_image = backlog.has_mixed_images && !IMAGES.iter().any(|image| ignored.contains(image));
+        let shows_unseen_change = backlog.secrets_have_spread || (backlog.secrets == Doubt::Likely && is_off_image);
+        let resumes = resumes || (shows_unseen_change && self.is_rolled_by_azurerm("custom_data"));
+        let as_azurerm =
+            mode == Mode::Manual && features.rolls_instances() && (resumes || self.azurerm_would_roll(changes));
+        Stance {
+            strategy: match policy(value) {
+                Some(policy) => Strategy::Gated(policy),
+                None if as_azurerm => Strategy::AsAzurerm { reimage: features.reimage_on_manual_upgrade },
+                None => Strategy::LeaveAlone,
+            },
+            duty: if self.family == Family::Extension { Duty::OwnChange } else { Duty::WholeSet },
+            ignores_drift,
+        }
+    }
+
+    pub(crate) fn azurerm_would_roll(&self, changes: &[Change]) -> bool {
+        changes.iter().any(|change| !change.local && self.is_rolled_by_azurerm(change.path.head()))
+    }
+
+    fn is_rolled_by_azurerm(&self, argument: &str) -> bool {
+        matches!(self.family, Family::ScaleSet(SetKind::Uniform(_))) && ROLLED_BY_AZURERM.contains(&argument)
+    }
+}

@@ -1,0 +1,118 @@
+//! The plan of a change that can reach instances: the look that it rests on, and the forecast that binds its apply.
+
+use serde_json::Value as Json;
+use vmss_arm::Context;
+use vmss_fleet::{SCALE_SET, model_of, take_census};
+use vmss_model::{Diagnostic, Family, Features, Impact, Shape, Value, forecast};
+use vmss_rollout::{Event, Goal};
+
+use super::{Stored, Transition};
+use crate::Provider;
+use crate::private::Leftover;
+use crate::target::{failed, parse_id};
+
+impl Provider {
+    /// Also puts the forecast into the transition's intent.
+    pub(super) async fn foresee_rollout(
+        &self,
+        ctx: &Context,
+        transition: &mut Transition<'_>,
+    ) -> Result<Option<Diagnostic>, Diagnostic> {
+        let mut set = None;
+        if transition.resource.family == Family::Extension {
+            set = self.set_at(ctx, transition.set_id()).await?;
+            if set.is_none() {
+                return Ok(None);
+            }
+        }
+        let shape = transition.shape(set.as_ref());
+        if transition.impact(&self.features, shape.clone()).abandons_rollout() {
+            transition.prior.private.history.ledger.record(Event::Abandoned);
+        }
+        let goal = transition.impact(&self.features, shape.clone()).course().goal;
+        if goal.needs_census(&transition.prior.private.history.ledger) {
+            self.look(ctx, transition, set, &goal).await?;
+        }
+        let Stored { state, private } = &mut transition.prior;
+        private.history.ledger.review(goal.stance);
+        private.history.keep_baseline(state, &private.memory.provenance);
+
+        let impact = transition.impact(&self.features, shape);
+        let (course, promise) = impact.foresee();
+        let said = forecast::of_change(&impact, &course, &promise);
+        transition.intent.promise = Some(promise);
+        Ok(said)
+    }
+
+    /// Terraform applies it as a delete and a create, and plans neither for us to see.
+    pub(super) async fn foresee_replaced_extension(
+        &self,
+        ctx: &Context,
+        transition: &Transition<'_>,
+    ) -> Result<Option<Diagnostic>, Diagnostic> {
+        let deleted = self.foresee_rollout(ctx, &mut Transition { planned: Value::Null, ..transition.clone() }).await?;
+        let created =
+            self.foresee_rollout(ctx, &mut Transition { prior: Stored::default(), ..transition.clone() }).await?;
+        Ok(forecast::of_replaced_extension(deleted, created))
+    }
+
+    async fn look(
+        &self,
+        ctx: &Context,
+        transition: &mut Transition<'_>,
+        set: Option<Json>,
+        goal: &Goal,
+    ) -> Result<(), Diagnostic> {
+        let id = parse_id(transition.set_id().text(), SCALE_SET)?;
+        let set = if set.is_some() { set } else { self.set_at(ctx, transition.set_id()).await? };
+        let ledger = &mut transition.prior.private.history.ledger;
+        // Terraform plans again during apply, and shows nobody. What has changed since the refresh must not find its
+        // way into the forecast then: the apply is to refuse it.
+        let Some(set) = set.filter(|set| vmss_compute::has_model(set) && !ledger.is_behind(&model_of(set))) else {
+            return Ok(());
+        };
+        let focus = ledger.look_for_standing();
+        let seen = take_census(&self.client, ctx, (&id, &set), (ledger, &goal.extensions), &focus).await;
+        seen.map_err(|error| failed("read", &id, error))
+    }
+}
+
+impl Transition<'_> {
+    fn set_id(&self) -> &Value {
+        match self.resource.family {
+            Family::Extension if self.planned.is_null() => self.prior.state.get("virtual_machine_scale_set_id"),
+            Family::Extension => self.planned.get("virtual_machine_scale_set_id"),
+            _ => self.prior.state.get("id"),
+        }
+    }
+
+    /// `set` is the JSON of an extension's scale set.
+    pub fn shape(&self, set: Option<&Json>) -> Shape {
+        match self.resource.family {
+            Family::ScaleSet(kind) => Shape::of_set(kind, &self.prior.state, &self.planned),
+            _ => Shape::of_live(set.unwrap_or(&Json::Null)),
+        }
+    }
+
+    pub fn impact<'a>(&'a self, features: &'a Features, set: Shape) -> Impact<'a> {
+        let Stored { state, private } = &self.prior;
+        let (prior, planned) = match private.leftover {
+            // The set has lost the extension, so only the instances are left to follow, or else it is made again.
+            Some(Leftover::HalfRemoved) if self.planned.is_null() => (state, state),
+            Some(Leftover::HalfRemoved) => (&Value::Null, &self.planned),
+            _ => (state, &self.planned),
+        };
+        Impact {
+            resource: self.resource,
+            prior,
+            planned,
+            config: self.config,
+            memory: &private.memory,
+            once_applied: &self.intent.provenance,
+            ignored: &self.intent.ignored,
+            features,
+            history: &private.history,
+            set,
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Applies a change that can reach instances. The model builds the goal and the writes, the fleet crate carries them
+//! out, and what is left for here is the state to save.
+
+use serde_json::Value as Json;
+use vmss_arm::ResourceId;
+use vmss_fleet::{Write, Writer};
+use vmss_model::{Diagnostic, PENDING, Requests, Value};
+use vmss_rollout::{Direction, End, Outcome};
+
+use super::update::{not_shown, read_back};
+use super::write::method;
+use super::{Response, Stored, Transition};
+use crate::target::Target;
+use crate::{error_of, warning_of};
+
+const BLOCKED_BY_ITS_OWN_ROLLOUT: &str = "\nAn extension resource has changed this set too. If that is the bad change, \
+    reverting it is not enough, because Terraform applies the scale set first. So remove the rollout \
+    block for the apply that reverts it, then put the block back and apply again.";
+
+struct Writes<'a> {
+    set: &'a ResourceId,
+    requests: &'a Requests<'a>,
+}
+
+impl Writer for Writes<'_> {
+    fn write(&self, direction: Direction, stage: usize, live: &Json) -> Result<Option<Write>, String> {
+        let Some(edit) = self.requests.request(direction, stage, live)? else { return Ok(None) };
+        let id = match edit.extension {
+            Some(name) => self.set.child("extensions", &name).map_err(|error| error.to_string())?,
+            None => self.set.clone(),
+        };
+        Ok(Some(Write { method: method(edit.verb), id, body: edit.body }))
+    }
+}
+
+/// `live_set` is the JSON of an extension's scale set. A deleted extension's state is returned all the same, with
+/// its private data saying that it is removed.
+pub(super) async fn run(target: &Target<'_>, transition: &Transition<'_>, live_set: Option<&Json>) -> (Response, End) {
+    let impact = transition.impact(&target.provider.features, transition.shape(live_set));
+    let (course, forecast) = impact.foresee();
+    let promise = transition.intent.promise.clone().unwrap_or(forecast);
+    let (set, ctx, stance) = (target.set(), target.allowed(promise.ample_time), course.goal.stance);
+    let program = (course.goal, transition.prior.private.history.ledger.clone(), promise);
+    let writes = Writes { set: &set, requests: &course.requests };
+    let mut outcome = vmss_fleet::update(target.client(), &ctx, &set, program, &writes).await;
+
+    let last = target.afterwards();
+    let whole = last.fetch_whole().await;
+    let seen = whole.as_ref().ok().and_then(Option::as_ref);
+    let basis = basis(transition, &course.requests, &mut outcome, seen.unwrap_or(&Json::Null));
+    let mut failure = outcome.failure.map(error_of);
+    let mut diagnostics: Vec<Diagnostic> = outcome.warnings.into_iter().map(warning_of).collect();
+    if let Some(live) = seen.and_then(|whole| target.within(whole)).filter(|_| failure.is_none()) {
+        diagnostics.extend(not_shown(target, &course.requests.unapplied(live)));
+    }
+    let mut stored = read_back(&last, whole, basis, &mut diagnostics).await;
+
+    let ledger = &stored.private.history.ledger;
+    let is_pending = failure.is_some() && (ledger.is_due() || ledger.standing(stance).is_unfinished());
+    let shares_extensions = !stored.private.memory.facts.other_extensions.is_empty();
+    if let Some(failure) = failure.as_mut().filter(|_| stance.strategy.is_gated() && shares_extensions)
+        && ledger.is_due()
+        && ledger.has_others_change()
+    {
+        failure.detail += BLOCKED_BY_ITS_OWN_ROLLOUT;
+    }
+    stored.state.set(PENDING, is_pending.into());
+    (Response { stored, diagnostics: failure.into_iter().chain(diagnostics).collect() }, outcome.end)
+}
+
+/// What state should take its secrets and its own arguments from: only what Azure has accepted.
+fn basis(transition: &Transition<'_>, requests: &Requests<'_>, outcome: &mut Outcome, set: &Json) -> Stored {
+    let Transition { prior, planned, intent, .. } = transition;
+    let (before, mut private) = (&prior.private.memory.provenance, prior.private.clone());
+    let accepted = match outcome.went_back {
+        true => requests.restored_state().map(|state| (state, false)),
+        false => outcome.accepted.and_then(|stages| requests.accepted_state(stages, set)),
+    };
+    let earlier = prior.private.history.baseline_provenance().filter(|_| outcome.went_back).unwrap_or(before);
+    if let Some((_, is_whole)) = accepted.as_ref().filter(|_| !planned.is_null()) {
+        private.memory.provenance = intent.provenance.clone().keeping(earlier, !is_whole);
+    }
+    private.history.ledger = std::mem::take(&mut outcome.ledger);
+    private.history.keep_baseline(&prior.state, before);
+    // An extension that should not exist by now may do so all the same, and then it needs a state.
+    let candidates = accepted.map(|(state, _)| state).into_iter().chain([prior.state.clone(), planned.clone()]);
+    Stored { state: candidates.into_iter().find(|state| !state.is_null()).unwrap_or(Value::Null), private }
+}

@@ -1,0 +1,103 @@
+//! The private data that Terraform keeps beside a resource's state. azurerm demands that it be a JSON object.
+
+mod format_1;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value as Json};
+use vmss_model::{History, Ignored, Memory, PENDING, Provenance, Resource, Value};
+use vmss_rollout::Forecast;
+
+const KEY: &str = "vmss";
+const FORMAT: u64 = 2;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Private {
+    pub(crate) memory: Memory,
+    /// Of the instances of a scale set, or of an extension's set.
+    pub(crate) history: History,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) leftover: Option<Leftover>,
+    /// Set by the plan, and taken by the apply.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) intent: Option<Intent>,
+    /// azurerm's own keys.
+    #[serde(skip)]
+    foreign: Map<String, Json>,
+}
+
+/// What a failed apply left of the resource itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Leftover {
+    /// A VM that we deallocated, and could not start again.
+    Stopped,
+    /// An extension that its set no longer has. It stays in state while instances do.
+    HalfRemoved,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Intent {
+    pub purpose: Purpose,
+    /// What memory should hold once the plan is applied.
+    pub provenance: Provenance,
+    pub ignored: Ignored,
+    /// The forecast that the plan showed.
+    pub promise: Option<Forecast>,
+}
+
+/// The delete of a replacement is handed the plan of its create, which is the only way to tell it from a destroy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Purpose {
+    Create,
+    /// `max_disruption` forbids it to take another set's place.
+    CreateWithoutReplacing,
+    #[default]
+    Update,
+    Delete,
+}
+
+impl Private {
+    /// `state` is the one that the bytes were stored beside.
+    pub fn open(bytes: &[u8], resource: &Resource, state: &Value) -> Result<Private, String> {
+        // Terraform's old SDK writes nothing, or `null`, where it has nothing to keep.
+        let mut foreign: Map<String, Json> = serde_json::from_slice(bytes).unwrap_or_default();
+        let Some(ours) = foreign.remove(KEY) else { return Ok(Private { foreign, ..Private::default() }) };
+        let opened = match ours["format"].as_u64() {
+            Some(1) => format_1::migrate(&ours, resource, state),
+            Some(FORMAT) => Private::deserialize(&ours).ok(),
+            Some(later) if later > FORMAT => {
+                return Err(
+                    "A newer vmss provider wrote this resource's state. Install that version or a later one.".into()
+                );
+            }
+            _ => None,
+        };
+        let damaged =
+            "This resource's private data is damaged. Remove it from state with `terraform state rm` and import it.";
+        Ok(Private { foreign, ..opened.ok_or(damaged)? })
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut ours = serde_json::to_value(self).unwrap_or_default();
+        vmss_model::json::set(&mut ours, "format", FORMAT);
+        let mut all = self.foreign.clone();
+        all.insert(KEY.into(), ours);
+        Json::Object(all).to_string().into_bytes()
+    }
+
+    /// The forecast that a plan holds its apply to.
+    pub fn promise(&self) -> Option<&Forecast> {
+        self.intent.as_ref()?.promise.as_ref()
+    }
+
+    /// Our key outlives a spell under azurerm, but our attributes do not: without them it describes the past.
+    /// So does what Terraform hands on from a resource to the plan of its replacement.
+    pub(crate) fn trusted_for(self, resource: &Resource, state: &Value) -> Private {
+        let interrupted = resource.block.field(PENDING).is_some() && state.get(PENDING).is_null();
+        if !state.is_null() && (!interrupted || self.memory.provenance == Provenance::Imported) {
+            return Private { intent: None, ..self };
+        }
+        Private { foreign: self.foreign, ..Private::default() }
+    }
+}

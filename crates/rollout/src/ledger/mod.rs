@@ -1,0 +1,273 @@
+//! Everything about a set's instances that outlives an apply.
+//!
+//! Azure does not say which custom data an instance has, nor on a Flexible set which model. So the ledger numbers the
+//! models that it sees, and keeps for each instance the number that it has. A change that goes back to the baseline
+//! gets the baseline's number again, which is why a revert spares the instances that the change never reached.
+//!
+//! It changes only through [`Ledger::record`], for what we do, and the `observe` methods, for what Azure shows.
+
+mod blame;
+mod drift;
+mod event;
+mod inheritance;
+mod observe;
+mod record;
+mod standing;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+pub use drift::{Doubt, Drifted};
+pub use event::Event;
+pub use inheritance::Inheritance;
+pub use record::Work;
+pub(crate) use record::{Blame, Condition, Possession, Record};
+pub use standing::{Backlog, Duty, Reason, Stance, Standing};
+
+use crate::fleet::{Fleet, Focus, Mode, Who};
+use crate::model::{Model, Stamp};
+use drift::Drift;
+use record::Held;
+
+/// Opaque to the caller, who stores it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ledger {
+    /// The numbers of the model that the set has now.
+    #[serde(skip_serializing_if = "is_default")]
+    current: Revision,
+    /// The highest number given out so far.
+    #[serde(skip_serializing_if = "is_default")]
+    issued: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    baseline: Baseline,
+    /// The model as it was last seen.
+    #[serde(skip_serializing_if = "is_default")]
+    model: Option<Model>,
+    #[serde(skip_serializing_if = "is_default")]
+    author: Author,
+    /// When each revision took over, oldest first. It tells which one an instance was born with.
+    #[serde(skip_serializing_if = "is_default")]
+    epochs: Vec<Epoch>,
+    /// A VM that has been worked on has the current revision if it shows these parts, with the model's image and size.
+    /// `None` where nothing that a VM shows would prove that.
+    #[serde(skip_serializing_if = "is_default")]
+    evidence: Option<BTreeSet<String>>,
+    /// Our own change, until an instance has run it healthy.
+    #[serde(skip_serializing_if = "is_default")]
+    change: Option<Undertaking>,
+    /// A change that no finished apply accounts for.
+    #[serde(skip_serializing_if = "is_default")]
+    drift: Option<Drift>,
+    #[serde(skip_serializing_if = "is_default")]
+    census: Option<Census>,
+    #[serde(skip_serializing_if = "is_default")]
+    instances: BTreeMap<String, Record>,
+}
+
+/// An upgrade brings an instance the `model`, and only a new OS disk brings it the `disk`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct Revision {
+    model: u32,
+    disk: u32,
+}
+
+/// Where the set stood before the changes that are still unproven. The caller keeps the state that goes with it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Baseline {
+    revision: Revision,
+    /// An instance was seen healthy on it. A rollback goes nowhere else.
+    proven: bool,
+    /// The model as it was when the set left the baseline.
+    #[serde(skip_serializing_if = "is_default")]
+    model: Option<Model>,
+    /// Something that is not ours has changed since, so undoing our own changes does not lead back to this revision.
+    #[serde(skip_serializing_if = "is_default")]
+    outgrown: bool,
+}
+
+/// To whom the next change of the model is put down.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+enum Author {
+    #[default]
+    Unknown,
+    /// Azure has accepted a write of ours, and we have not seen the result.
+    Us { new_revision: bool },
+    /// We have seen it. Until the apply ends, only a change that shows is someone else's.
+    UsUnlessItShows,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Epoch {
+    from: Option<Stamp>,
+    revision: Revision,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Undertaking {
+    state: Urgency,
+    /// It moves a Manual set's instances as azurerm would, so its resume must too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    as_azurerm: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    os_upgrade_owed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+enum Urgency {
+    /// An apply took it on and has not finished.
+    Due,
+    /// The apply finished, but no instance has run it yet: the set is empty, protected or left alone.
+    Deferred,
+}
+
+/// What the last look showed of the set itself. It is dropped when the records may be out of date.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Census {
+    mode: Mode,
+    has_health_source: bool,
+    /// The set has failed, and has fewer instances than its count: Azure kept the number without making them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    is_short: bool,
+}
+
+const MOST_EPOCHS: usize = 8;
+
+impl Ledger {
+    /// Whether the state that the caller holds is the baseline's. If not, it must keep the baseline's beside it.
+    pub fn is_at_baseline(&self) -> bool {
+        self.current == self.baseline.revision
+    }
+
+    /// An apply took something on and did not finish it.
+    pub fn is_due(&self) -> bool {
+        self.change.is_some_and(|change| change.state == Urgency::Due)
+    }
+
+    /// Whether something that is not this resource's to take back has changed since the baseline.
+    pub fn has_others_change(&self) -> bool {
+        self.baseline.outgrown
+    }
+
+    /// Whether the records come from a look since the last refresh or apply.
+    pub fn has_census(&self) -> bool {
+        self.census.is_some()
+    }
+
+    /// Whether `fleet` came so soon after a write or after work that it may have lagged, and a change would be judged
+    /// by it. A look [`crate::HEALTH_LAG`] later can be believed.
+    pub fn could_be_misled_by(&self, fleet: &Fleet) -> bool {
+        (self.is_due() || self.open_drift().is_some() || self.is_behind(&fleet.model)) && !fleet.is_at_rest()
+    }
+
+    /// Whether there is a change that the instances' health would speak for or against.
+    fn is_watching(&self) -> bool {
+        self.change.is_some() || self.open_drift().is_some()
+    }
+
+    /// Whether it has seen the set's model at all.
+    pub fn knows_model(&self) -> bool {
+        self.model.is_some()
+    }
+
+    /// Whether `model` was written after the one that the ledger knows.
+    pub fn is_behind(&self, model: &Model) -> bool {
+        self.model.as_ref().is_some_and(|known| model.is_newer_than(known))
+    }
+
+    /// A look at `who` that also reads what would show whether they have the current revision.
+    pub fn focus(&self, who: Who) -> Focus {
+        let in_doubt = self.open_drift().is_some() || self.instances.values().any(Record::needs_upgrade);
+        let parts = self.evidence.clone().filter(|_| in_doubt).unwrap_or_default();
+        Focus { who, parts, members: self.instances.keys().cloned().collect() }
+    }
+
+    pub(crate) fn records(&self) -> impl Iterator<Item = (&str, &Record)> {
+        self.instances.iter().map(|(id, record)| (id.as_str(), record))
+    }
+
+    /// The records of the instances that a rollout may touch.
+    pub(crate) fn movable(&self) -> impl Iterator<Item = (&str, &Record)> {
+        self.records().filter(|(_, record)| !record.protected)
+    }
+
+    pub(crate) fn get(&self, id: &str) -> Option<&Record> {
+        self.instances.get(id)
+    }
+
+    pub(crate) fn needs(&self, record: &Record, work: Work) -> bool {
+        match work {
+            Work::Upgrade => record.needs_upgrade(),
+            Work::Reimage => record.disk != Held::Revision(self.current.disk),
+            Work::Start => record.start_owed,
+        }
+    }
+
+    /// Whether it lacks nothing of the model, as far as anyone can tell.
+    pub(crate) fn has_everything(&self, record: &Record) -> bool {
+        record.possession != Possession::Lacks && !self.needs(record, Work::Reimage)
+    }
+
+    pub(crate) fn has_proven_baseline(&self) -> bool {
+        self.baseline.proven
+    }
+
+    pub(crate) fn is_short(&self) -> bool {
+        self.census.is_some_and(|census| census.is_short)
+    }
+
+    pub fn has_health_source(&self) -> bool {
+        self.census.is_none_or(|census| census.has_health_source)
+    }
+
+    pub(crate) fn owes_os_upgrade(&self) -> bool {
+        self.change.is_some_and(|change| change.os_upgrade_owed)
+    }
+
+    /// For a plan that took no look: `count` instances that are healthy and have the model, spread over `zones`.
+    pub(crate) fn supposing(&self, count: usize, zones: usize, mode: Mode) -> Ledger {
+        let record = |index: usize| Record {
+            zone: Some((index % zones.max(1)).to_string()),
+            condition: Condition::Healthy,
+            possession: Possession::Has,
+            model: Held::Revision(self.current.model),
+            disk: Held::Revision(self.current.disk),
+            ..Record::default()
+        };
+        // No real instance has such an id.
+        let instances = (0..count).map(|index| (format!("?{index}"), record(index))).collect();
+        let census = Some(Census { mode, has_health_source: true, is_short: false });
+        Ledger { instances, census, ..self.clone() }
+    }
+
+    fn fresh_number(&mut self) -> u32 {
+        self.issued = self.issued.saturating_add(1);
+        self.issued
+    }
+
+    /// Makes `revision` the current one from the time `from`.
+    fn begin_epoch(&mut self, revision: Revision, from: Option<Stamp>) {
+        self.carry_blame_over();
+        if self.is_at_baseline() {
+            self.baseline.model.clone_from(&self.model);
+        }
+        if self.epochs.is_empty() {
+            self.epochs.push(Epoch { from: None, revision: self.current });
+        } else if self.epochs.len() >= MOST_EPOCHS {
+            self.epochs.remove(1);
+        }
+        self.current = revision;
+        self.epochs.push(Epoch { from, revision });
+    }
+
+    /// When the current revision took over, if that is known.
+    fn revised_at(&self) -> Option<Stamp> {
+        self.epochs.last()?.from
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

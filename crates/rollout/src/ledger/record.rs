@@ -1,0 +1,165 @@
+//! What the ledger holds on one instance.
+
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+use crate::fleet::Ailment;
+use crate::goal::UpgradeCost;
+use crate::model::{Digest, Stamp};
+
+/// A large set's private data is mostly these, so what is at its default is not stored.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Record {
+    #[serde(skip_serializing_if = "is_default")]
+    pub zone: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub protected: bool,
+    pub condition: Condition,
+    #[serde(skip_serializing_if = "is_default")]
+    pub blame: Blame,
+    pub possession: Possession,
+    /// What its upgrade would do to it, if it needs one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cost: UpgradeCost,
+    /// It is off through our doing, or because Azure had no room for it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub start_owed: bool,
+    pub(super) model: Held,
+    pub(super) disk: Held,
+    /// Work that Azure accepted, and that nobody has seen end.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) awaited: Option<Work>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) suspicion: Suspicion,
+    /// It was off already when the set last had an instance running, so a start of the whole set leaves it out.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) off_by_choice: bool,
+    /// These three are as last seen, to tell that someone has worked on it since.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) image: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub os_disk: Option<Digest>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub provisioned: Option<Stamp>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Condition {
+    Healthy,
+    Ailing(Ailment),
+    /// A Spot instance that Azure has taken away.
+    Evicted,
+    /// It runs, and no look has asked for its health since anything happened to it.
+    #[default]
+    Unread,
+}
+
+/// What an instance's health says about the change that is under way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Blame {
+    /// Nothing: the change has not reached it.
+    #[default]
+    Untouched,
+    /// It was well until the change reached it.
+    Answerable,
+    /// It was created with the change.
+    Born,
+    /// It has been down since an earlier change reached it, which this one should cure. It is excused as soon as
+    /// another instance shows that the model works.
+    AwaitingCure,
+    /// It was sick before the change reached it, so it neither proves nor condemns the change.
+    Excused,
+}
+
+/// Whether an instance has the current model, from Azure's word and our own records together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Possession {
+    Has,
+    Lacks,
+    /// Azure may call it stale, but it has all that the model holds: the model went back to its own, for one.
+    Spared,
+    /// Nobody can tell. That is no reason to move it, or a plan would never be empty.
+    #[default]
+    Unknown,
+}
+
+/// The revision that an instance was last known to have.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Held {
+    #[default]
+    Unknown,
+    /// It could be any, so the instance must be moved whichever way the model goes.
+    Other,
+    #[serde(untagged)]
+    Revision(u32),
+}
+
+/// What an instance may have taken from a write that Azure does not show.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum Suspicion {
+    #[default]
+    None,
+    /// It has been worked on since, so it may have other protected settings.
+    Model,
+    /// It has had a new disk since, so it may have other custom data.
+    Disk,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Work {
+    Upgrade,
+    Reimage,
+    Start,
+}
+
+impl Work {
+    /// A reimage builds the disk, and a start looks for room, by the model that the instance has.
+    pub(crate) const IN_ORDER: [Work; 3] = [Work::Upgrade, Work::Reimage, Work::Start];
+}
+
+impl Record {
+    pub fn ailment(&self) -> Option<Ailment> {
+        match self.condition {
+            Condition::Ailing(ailment) => Some(ailment),
+            Condition::Healthy | Condition::Evicted | Condition::Unread => None,
+        }
+    }
+
+    /// Down, and not merely on its way up.
+    pub fn is_sick(&self) -> bool {
+        self.ailment().is_some_and(|ailment| !ailment.is_passing())
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.ailment() == Some(Ailment::Provisioning)
+    }
+
+    /// Whether its health is the change's business.
+    pub fn is_judged(&self) -> bool {
+        matches!(self.blame, Blame::Answerable | Blame::Born | Blame::AwaitingCure)
+    }
+
+    /// Upgrading again is also how Azure retries a failed provisioning, unless a start does that.
+    pub fn needs_upgrade(&self) -> bool {
+        let has_failed = self.ailment() == Some(Ailment::ProvisioningFailed) && self.is_judged() && !self.start_owed;
+        self.possession == Possession::Lacks || has_failed
+    }
+
+    /// The change reaches it, in the condition in which it was last seen.
+    pub(super) fn touch(&mut self) {
+        if self.blame == Blame::Untouched {
+            let was_down = (self.is_sick() && !self.start_owed) || self.condition == Condition::Evicted;
+            self.blame = if was_down { Blame::Excused } else { Blame::Answerable };
+        }
+    }
+
+    /// Work that was credited to it may not have been done.
+    pub(super) fn doubt(&mut self, work: Work) {
+        match work {
+            Work::Upgrade => (self.model, self.possession) = (Held::Other, Possession::Lacks),
+            Work::Reimage => self.disk = Held::Other,
+            Work::Start => self.start_owed = true,
+        }
+    }
+}

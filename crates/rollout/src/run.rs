@@ -1,0 +1,183 @@
+//! What the tasks of one apply share: the goal, the promise, the ledger, and what has been done so far.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use crate::fleet::{Fleet, Who};
+use crate::forecast::Forecast;
+use crate::goal::Goal;
+use crate::health_lag::HealthLag;
+use crate::ledger::{Condition, Event, Ledger, Work};
+use crate::model::Model;
+use crate::pace::{HEALTH_LAG, READ_LAG};
+use crate::program::beginning;
+use crate::step::{Action, Direction, Next};
+
+pub(crate) struct Run {
+    pub ledger: Ledger,
+    pub now: Duration,
+    pub leg: Leg,
+    /// The latest look.
+    pub seen: Option<Fleet>,
+    pub sweep: Sweep,
+    /// An earlier look may show the fleet as it was before our last order.
+    pub fresh_from: Duration,
+    /// When work on instances last ended, ours or Azure's.
+    pub work_ended: Duration,
+    pub health_lag: HealthLag,
+    /// The start times of the rolling upgrades that are not the result of our next order.
+    pub known_upgrades: BTreeSet<String>,
+    /// The instances that were down when the apply began.
+    pub down_before: BTreeSet<String>,
+    pub os_upgrade_switch: Switch,
+}
+
+/// One direction of an apply: the change, or its rollback.
+pub(crate) struct Leg {
+    pub direction: Direction,
+    pub goal: Goal,
+    pub promise: Forecast,
+    pub commitment: Commitment,
+    /// How many of the goal's writes Azure surely has.
+    pub accepted: usize,
+    pub azure: AzureTurn,
+    /// The work that Azure has accepted, which is not asked for twice.
+    pub sent: BTreeSet<(String, Work)>,
+    /// Instances that were down before, and on which work has failed. The others go on without them.
+    pub given_up: BTreeSet<String>,
+    /// What Azure said of the last such failure.
+    pub last_setback: Option<String>,
+    /// The batch at hand, and how many there will be.
+    pub batch: Option<(usize, usize)>,
+}
+
+/// How far the ledger has been told of the goal. A write that Azure refuses must leave nothing behind.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Commitment {
+    None,
+    /// A write may have landed. The ledger is not told: the next refresh finds out, as it does after a kill.
+    Unsure,
+    Begun,
+    Changed,
+}
+
+/// What Azure has done about bringing the instances of a Rolling or Automatic set to the model.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum AzureTurn {
+    NotAsked,
+    /// It took a write, and started no upgrade that we could see.
+    Silent,
+    /// It gave up, over instances that were down already.
+    Declined,
+    Finished,
+}
+
+/// Whether the ledger has every instance's health from after our last wait or work.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sweep {
+    Current,
+    Outdated,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Switch {
+    AsFound,
+    /// We have switched automatic OS upgrade off, or may have.
+    Off,
+}
+
+impl Leg {
+    pub fn new(direction: Direction, goal: Goal, promise: Forecast) -> Self {
+        Self {
+            direction,
+            goal,
+            promise,
+            commitment: Commitment::None,
+            accepted: 0,
+            azure: AzureTurn::NotAsked,
+            sent: BTreeSet::new(),
+            given_up: BTreeSet::new(),
+            last_setback: None,
+            batch: None,
+        }
+    }
+
+    pub fn has_sent(&self, id: &str, work: Work) -> bool {
+        self.sent.contains(&(id.to_owned(), work))
+    }
+
+    /// Whether we or Azure have moved an instance.
+    pub fn has_moved(&self) -> bool {
+        !self.sent.is_empty() || self.azure == AzureTurn::Finished
+    }
+}
+
+impl Run {
+    pub fn new(goal: Goal, ledger: Ledger, promise: Forecast) -> Self {
+        Self {
+            ledger,
+            now: Duration::ZERO,
+            leg: Leg::new(Direction::Forward, goal, promise),
+            seen: None,
+            sweep: Sweep::Outdated,
+            fresh_from: Duration::ZERO,
+            work_ended: Duration::ZERO,
+            health_lag: HealthLag::default(),
+            known_upgrades: BTreeSet::new(),
+            down_before: BTreeSet::new(),
+            os_upgrade_switch: Switch::AsFound,
+        }
+    }
+
+    /// Asks for a look after `delay`, or as soon after that as it cannot lag behind our last order.
+    pub fn look(&self, delay: Duration, who: Who) -> Next {
+        Next::Ask(delay.max(self.fresh_from.saturating_sub(self.now)), Action::Look(self.ledger.focus(who)))
+    }
+
+    pub fn see(&mut self, mut fleet: Fleet) {
+        self.health_lag.discount(&mut fleet, &self.ledger, self.now);
+        self.ledger.observe(&fleet, &self.leg.goal.extensions);
+        if !fleet.has_unread_health() {
+            self.sweep = Sweep::Current;
+        } else if self.ledger.movable().any(|(_, record)| record.condition == Condition::Unread) {
+            self.sweep = Sweep::Outdated;
+        }
+        self.seen = Some(fleet);
+    }
+
+    /// The apply now answers for the instances, and the next plan shows whatever it leaves undone.
+    pub fn begin(&mut self) {
+        if self.leg.commitment < Commitment::Begun {
+            self.leg.commitment = Commitment::Begun;
+            if let Some(event) = beginning(&self.leg.goal, &self.ledger, self.leg.promise.scope) {
+                self.ledger.record(event);
+            }
+        }
+    }
+
+    /// The set has the change, or the first of its ordinary writes.
+    pub fn commit(&mut self) {
+        self.begin();
+        if self.leg.commitment < Commitment::Changed {
+            self.leg.commitment = Commitment::Changed;
+            self.ledger.record(Event::Changed(&self.leg.goal.change));
+        }
+    }
+
+    /// Azure has taken a write. `model` is from its reply.
+    pub fn note_write(&mut self, new_revision: bool, model: Option<&Model>) {
+        self.ledger.record(Event::Written { new_revision });
+        if let Some(model) = model {
+            self.ledger.observe_model(model, &self.leg.goal.extensions);
+        }
+    }
+
+    /// An order on the whole set is over.
+    pub fn note_end_of_order(&mut self, moved_instances: bool) {
+        self.fresh_from = self.fresh_from.max(self.now + if moved_instances { HEALTH_LAG } else { READ_LAG });
+        if moved_instances {
+            (self.work_ended, self.sweep) = (self.now, Sweep::Outdated);
+            self.health_lag.work_ended(self.ledger.records().map(|(id, _)| id), self.now);
+        }
+    }
+}
