@@ -5,8 +5,10 @@ use serde_json::{Value, json};
 
 use crate::id::Id;
 use crate::json::Json;
-use crate::kinds::SCALE_SET;
 use crate::message::Response;
+use crate::type_names::SCALE_SET;
+
+pub(crate) const PREEMPTED: &str = "OperationPreempted";
 
 pub(crate) type Result<T = (), E = Error> = std::result::Result<T, E>;
 

@@ -6,6 +6,7 @@
 
 mod arm;
 mod clock;
+mod common_members;
 mod control;
 mod dashboard;
 mod disturb;
@@ -26,6 +27,7 @@ pub mod scenario;
 mod server;
 mod store;
 mod table;
+mod type_names;
 mod world;
 
 pub use clock::{Pace, Time};

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::arm::{Call, resources};
 use crate::clock::Time;
-use crate::error::{Error, Result};
+use crate::error::{Error, PREEMPTED, Result};
 use crate::events::EventKind;
 use crate::id::Id;
 use crate::json::Json;
@@ -19,7 +19,6 @@ use crate::world::{Timer, World};
 const KEPT: usize = 20_000;
 /// How long a poll of unfinished work is held back, since azurerm would otherwise spin.
 pub(crate) const POLL_DELAY: Duration = Duration::from_millis(200);
-pub(crate) const PREEMPTED: &str = "OperationPreempted";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Operation {

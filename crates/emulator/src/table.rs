@@ -66,3 +66,15 @@ impl<V> Table<V> {
         }
     }
 }
+
+/// Named sequences, for serial numbers and addresses.
+pub(crate) type Counters = Table<u64>;
+
+impl Counters {
+    /// Reserves `count` numbers of a sequence and returns the first.
+    pub fn reserve(&mut self, sequence: &str, count: u64) -> u64 {
+        let first = self.get(sequence).copied().unwrap_or(0);
+        self.insert(sequence.to_owned(), first.saturating_add(count));
+        first
+    }
+}

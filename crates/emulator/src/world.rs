@@ -16,7 +16,7 @@ use crate::message::{Request, Response};
 use crate::operations::Operation;
 use crate::scenario::Scenario;
 use crate::store::Store;
-use crate::table::Table;
+use crate::table::{Counters, Table};
 use crate::{SUBSCRIPTION_ID, arm, control, kinds, login, scale_sets};
 
 /// An emulated Azure with no sockets, threads or clock of its own.
@@ -52,18 +52,6 @@ pub struct World {
 pub(crate) enum Timer {
     Operation(String),
     Fleet(String),
-}
-
-/// Named sequences, for serial numbers and addresses.
-pub(crate) type Counters = Table<u64>;
-
-impl Counters {
-    /// Reserves `count` numbers of a sequence and returns the first.
-    pub fn reserve(&mut self, sequence: &str, count: u64) -> u64 {
-        let first = self.get(sequence).copied().unwrap_or(0);
-        self.insert(sequence.to_owned(), first.saturating_add(count));
-        first
-    }
 }
 
 impl Default for World {

@@ -300,7 +300,7 @@ impl Fleet {
 
     /// An extension or disk that only the VM has proves nothing: policies and people add those to single VMs.
     pub(crate) fn lacks_a_part(&self, instance: &Instance) -> bool {
-        self.model.parts.keys().any(|part| self.has_part(instance, part) == Some(false))
+        !instance.parts.is_empty() && self.model.parts.keys().any(|part| self.has_part(instance, part) == Some(false))
     }
 
     /// Whether the instance shows this part as the model has it, or lacks it as the model does. `None` if unread.

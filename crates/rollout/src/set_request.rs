@@ -354,12 +354,13 @@ impl SetRequest {
         };
         let has_harmed = ledger.harmed(goal.strategy()).any(|harm| is_new_harm(&harm));
         let has_excuse = goal.mode != Mode::Manual && (may_be_harmless || !run.down_before.is_empty()) && !has_harmed;
+        // Only Azure can make the instances that a scale-out left unmade. Those that are merely off are ours to start.
+        let lacks_new =
+            run.seen.as_ref().is_some_and(|fleet| ledger.is_short() && fleet.instances.len() < fleet.capacity);
         let may_go_on = match self.order {
             Order::Write { .. } | Order::Rewrite if run.leg.direction == Direction::Back => true,
             Order::Write { .. } => has_excuse && (goal.strategy().is_gated() || goal.mode == Mode::Rolling),
-            Order::Rewrite => {
-                has_excuse && goal.strategy().is_gated() && goal.mode == Mode::Rolling && !ledger.is_short()
-            }
+            Order::Rewrite => has_excuse && goal.strategy().is_gated() && goal.mode == Mode::Rolling && !lacks_new,
             _ => false,
         };
         if !may_go_on || !run.leg.promise.tends_instances() {

@@ -149,7 +149,7 @@ pub(crate) fn render(world: &World, call: &Call, resource: &Resource) -> Value {
     for (member, type_name) in shape.back_references {
         let users = world.store.users(id).flat_map(|user| match *type_name {
             _ if user.id.has_type(type_name) => vec![user.id.clone()],
-            kinds::IP_CONFIGURATION => scale_sets::ip_configurations_using(world, &user.id, id),
+            crate::type_names::IP_CONFIGURATION => scale_sets::ip_configurations_using(world, &user.id, id),
             _ => Vec::new(),
         });
         let users: Vec<_> = users.take(MAX_BACK_REFERENCES).map(|user| json!({"id": user})).collect();
@@ -179,7 +179,7 @@ fn hide_secrets(value: &mut Value) {
 fn delete(world: &mut World, call: &Call) -> Result<Response> {
     let id = &call.id;
     let kind = kinds::of(id);
-    let is_group = id.has_type(kinds::GROUP);
+    let is_group = id.has_type(crate::type_names::GROUP);
     let Some(resource) = world.store.get(id) else {
         return require_group(world, id).map(|()| Response::empty(204));
     };

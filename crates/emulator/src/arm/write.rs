@@ -181,7 +181,7 @@ pub(crate) fn normalise(id: &Id, body: &mut Value, prior: Option<&Resource>) -> 
         (None, Some(before)) => body.set("location", before),
         (None, None) => {
             let needs_one = kinds::named(&id.type_name()).is_some_and(|kind| kind.shape().located)
-                && (id.is_top_level() || id.has_type(kinds::GROUP));
+                && (id.is_top_level() || id.has_type(crate::type_names::GROUP));
             require(!needs_one, || {
                 Error::new(400, "LocationRequired", "The location property is required for this definition.")
             })?;

@@ -27,11 +27,11 @@ pub(crate) use rollout::{Cause, Upgrade};
 pub(crate) use settings::{Mode, Settings};
 
 use crate::clock::Time;
-use crate::error::Error;
+use crate::error::{Error, PREEMPTED};
 use crate::events::{EventKind, Events};
 use crate::id::Id;
 use crate::scenario::Scenario;
-use crate::world::Counters;
+use crate::table::Counters;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Fleet {
@@ -246,7 +246,7 @@ impl Fleet {
     /// Ends some operations early, and returns them with their error.
     fn preempt(&mut self, which: impl Fn(&Job) -> bool) -> Vec<(String, Option<Error>)> {
         let message = "Operation execution has been preempted by a more recent operation.";
-        let error = Error::new(409, crate::operations::PREEMPTED, message);
+        let error = Error::new(409, PREEMPTED, message);
         self.jobs.extract_if(.., |job| which(job)).map(|job| (job.operation, Some(error.clone()))).collect()
     }
 

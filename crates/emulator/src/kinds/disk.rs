@@ -3,14 +3,15 @@
 use serde_json::{Value, json};
 
 use super::machine::is_deallocated;
-use super::{DISK, Kind, MACHINE, Shape, add_defaults, keep};
+use super::{Kind, Shape, add_defaults, keep};
 use crate::arm::Call;
 use crate::arm::references::Reference;
+use crate::common_members::identity;
 use crate::error::{Error, Result, require};
 use crate::id::Id;
 use crate::json::{Json, fill, same};
-use crate::scale_sets::identity;
 use crate::store::Resource;
+use crate::type_names::{DISK, MACHINE};
 use crate::world::World;
 
 pub(super) const KINDS: &[&dyn Kind] = &[&Disk, &EncryptionSet];

@@ -3,12 +3,13 @@
 use serde_json::{Value, json};
 
 use super::network::assign_private_address;
-use super::{IP_CONFIGURATION, Kind, SCALE_SET, Shape, add_defaults, keep_guid};
+use super::{Kind, Shape, add_defaults, keep_guid};
 use crate::arm::Call;
 use crate::error::{Error, Result};
 use crate::id::Id;
 use crate::json::{Json, fill};
 use crate::store::{Provisioning, Resource};
+use crate::type_names::{IP_CONFIGURATION, SCALE_SET};
 use crate::world::World;
 
 pub(super) const KINDS: &[&dyn Kind] = &[

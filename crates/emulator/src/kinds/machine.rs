@@ -2,16 +2,17 @@
 
 use serde_json::{Value, json};
 
-use super::{DISK, Etag, INTERFACE, Kind, MACHINE, Shape, disk, membership};
+use super::{Etag, Kind, Shape, disk, membership};
 use crate::arm::{Call, catalog, is_valid_name, references, resources};
+use crate::common_members::{identity, profile, status};
 use crate::error::{Error, Result, require};
 use crate::fleet::{Action, Health, Power, is_health_extension};
 use crate::id::{Id, guid};
 use crate::json::{Json, same};
 use crate::message::Response;
 use crate::operations::Purpose;
-use crate::scale_sets::{identity, profile, status};
 use crate::store::Resource;
+use crate::type_names::{DISK, INTERFACE, MACHINE};
 use crate::world::World;
 
 pub(super) const KINDS: &[&dyn Kind] =

@@ -20,6 +20,7 @@ use crate::json::{Json, fill};
 use crate::message::{Request, Response};
 use crate::scenario::Timing;
 use crate::store::{Provisioning, Resource};
+use crate::type_names::GROUP;
 use crate::world::World;
 
 /// One line a module.
@@ -33,15 +34,6 @@ const KINDS: &[&[&dyn Kind]] = &[
     standby_pool::KINDS,
     surroundings::KINDS,
 ];
-
-pub(crate) const GROUP: &str = "Microsoft.Resources/resourceGroups";
-pub(crate) const SCALE_SET: &str = "Microsoft.Compute/virtualMachineScaleSets";
-pub(crate) const MACHINE: &str = "Microsoft.Compute/virtualMachines";
-pub(crate) const DISK: &str = "Microsoft.Compute/disks";
-pub(crate) const INTERFACE: &str = "Microsoft.Network/networkInterfaces";
-pub(crate) const PUBLIC_ADDRESS: &str = "Microsoft.Network/publicIPAddresses";
-/// As a back reference, this also lists the IP configurations of scale set instances.
-pub(crate) const IP_CONFIGURATION: &str = "Microsoft.Network/networkInterfaces/ipConfigurations";
 
 /// Storage and Key Vault hosts end with this, and reach the emulator through its proxy.
 pub(crate) const DATA_PLANE_DOMAIN: &str = "vmss.test";

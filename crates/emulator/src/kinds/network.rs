@@ -4,12 +4,13 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use serde_json::{Value, json};
 
-use super::{INTERFACE, IP_CONFIGURATION, Kind, MACHINE, PUBLIC_ADDRESS, Shape, add_defaults, keep_guid};
+use super::{Kind, Shape, add_defaults, keep_guid};
 use crate::arm::Call;
 use crate::error::{Error, Result, require};
 use crate::id::{Id, guid};
 use crate::json::{Json, fill};
 use crate::store::{Provisioning, Resource};
+use crate::type_names::{INTERFACE, IP_CONFIGURATION, MACHINE, PUBLIC_ADDRESS};
 use crate::world::World;
 
 pub(super) const KINDS: &[&dyn Kind] = &[&VirtualNetwork, &Subnet, &PublicAddress, &Interface, &IpConfiguration];

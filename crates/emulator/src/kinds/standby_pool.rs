@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Kind, MACHINE, Shape};
+use super::{Kind, Shape};
 use crate::arm::references::Reference;
 use crate::arm::{Call, resources};
 use crate::error::{Error, Result, require};
@@ -11,6 +11,7 @@ use crate::id::Id;
 use crate::json::Json;
 use crate::message::Response;
 use crate::store::Resource;
+use crate::type_names::MACHINE;
 use crate::world::World;
 
 pub(super) const KINDS: &[&dyn Kind] = &[

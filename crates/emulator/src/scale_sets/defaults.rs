@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::merge::{EXTENSIONS, PROFILE};
-use super::{identity, profile};
+use crate::common_members::{identity, profile};
 use crate::fleet::is_spot;
 use crate::id::Id;
 use crate::json::{Json, fill};

@@ -1,6 +1,6 @@
 //! Keeps a set's stored model, its timer and its operations in step with its fleet.
 
-use super::happenings;
+use super::autoscale_and_eviction;
 use crate::fleet::{Context, Fleet};
 use crate::id::Id;
 use crate::json::Json;
@@ -27,7 +27,7 @@ impl World {
         self.timers.remove(&(fleet.wake.unwrap_or_default(), Timer::Fleet(key.clone())));
         let result = change(fleet, &mut context);
         fleet.step(&mut context);
-        fleet.wake = fleet.wake.into_iter().chain(happenings::next(fleet, &context)).min();
+        fleet.wake = fleet.wake.into_iter().chain(autoscale_and_eviction::next(fleet, &context)).min();
         self.timers.extend(fleet.wake.map(|wake| (wake, Timer::Fleet(key))));
         let Context { stop_clock, ended, faulted, etag_moves, .. } = context;
         if let Some(model) = (etag_moves > 0).then(|| self.store.get_mut(set)).flatten() {

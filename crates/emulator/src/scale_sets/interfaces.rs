@@ -9,8 +9,8 @@ use crate::fleet::Power;
 use crate::id::{Id, is_within};
 use crate::json::Json;
 use crate::kinds::network::{mac_address, private_address, public_address};
-use crate::kinds::{INTERFACE, IP_CONFIGURATION, PUBLIC_ADDRESS};
 use crate::message::Response;
+use crate::type_names::{INTERFACE, IP_CONFIGURATION, PUBLIC_ADDRESS};
 use crate::world::World;
 
 /// Answers the Network routes beneath a Uniform set. On Flex they are 404, and azurerm then reads the VM.

@@ -2,14 +2,15 @@
 
 use serde_json::Value;
 
-use super::{identity, profile};
 use crate::arm::Call;
 use crate::clock::seconds;
+use crate::common_members::{identity, profile};
 use crate::error::Error;
 use crate::id::Id;
 use crate::json::Json;
-use crate::kinds::{Etag, Kind, SCALE_SET, Shape};
+use crate::kinds::{Etag, Kind, Shape};
 use crate::store::Resource;
+use crate::type_names::SCALE_SET;
 use crate::world::{Timer, World};
 
 /// How long after a delete it is still Compute that answers 404, and not ARM.

@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{identity, profile, status};
 use crate::arm::Call;
+use crate::common_members::{identity, profile, status};
 use crate::fleet::{Fleet, Instance, Power, Revision};
 use crate::id::{Id, guid};
 use crate::json::Json;
-use crate::kinds::{DISK, INTERFACE, MACHINE};
 use crate::message::Response;
+use crate::type_names::{DISK, INTERFACE, MACHINE};
 use crate::world::World;
 
 /// What a VM shows of its set's profile unchanged.

@@ -8,10 +8,10 @@ use crate::arm::{Call, resources};
 use crate::error::{Error, Result, require};
 use crate::id::{Id, is_within};
 use crate::json::Json;
-use crate::kinds::MACHINE;
 use crate::kinds::machine::SET;
 use crate::message::Response;
 use crate::store::Resource;
+use crate::type_names::MACHINE;
 use crate::world::World;
 
 enum Listed<'a> {

@@ -12,10 +12,11 @@ use crate::error::Result;
 use crate::fleet::{Action, Fleet, Instance};
 use crate::id::Id;
 use crate::json::Json;
+use crate::kinds::disk;
 use crate::kinds::machine::SET;
-use crate::kinds::{DISK, INTERFACE, MACHINE, PUBLIC_ADDRESS, SCALE_SET, disk};
 use crate::message::Response;
 use crate::store::{Provisioning, Resource};
+use crate::type_names::{DISK, INTERFACE, MACHINE, PUBLIC_ADDRESS, SCALE_SET};
 use crate::world::World;
 
 /// The VMs that were attached to a set, rather than made from its profile.

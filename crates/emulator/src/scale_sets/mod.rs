@@ -1,12 +1,11 @@
 //! The routes of scale sets and of what their fleets hold.
 
 mod actions;
+mod autoscale_and_eviction;
 mod changes;
 mod defaults;
 mod extensions;
 mod fleet_sync;
-mod happenings;
-pub(crate) mod identity;
 mod instances;
 mod interfaces;
 mod kind;
@@ -14,14 +13,12 @@ mod machine;
 mod machine_list;
 mod members;
 mod merge;
-pub(crate) mod profile;
 mod rules;
 mod schema;
-pub(crate) mod status;
 mod views;
 mod write;
 
-pub(crate) use happenings::{autoscale, evict, scenario_changed, wake};
+pub(crate) use autoscale_and_eviction::{autoscale, evict, scenario_changed, wake};
 pub(crate) use interfaces::ip_configurations_using;
 pub(crate) use kind::ScaleSet;
 pub(crate) use members::has_part;

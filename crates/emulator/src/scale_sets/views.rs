@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{defaults, rules, status};
+use super::{defaults, rules};
 use crate::arm::{Call, catalog, resources};
+use crate::common_members::status;
 use crate::error::{Error, Result, require};
 use crate::fleet::{Cause, Fleet, Upgrade, UpgradeState};
 use crate::json::{Json, fill};
-use crate::kinds::SCALE_SET;
 use crate::message::Response;
 use crate::scenario::FlexUpgradeStatus;
 use crate::store::{Provisioning, Resource};
+use crate::type_names::SCALE_SET;
 use crate::world::World;
 
 pub(super) fn route(world: &World, call: &Call, rest: &[&str]) -> Result<Response> {

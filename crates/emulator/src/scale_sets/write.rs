@@ -3,18 +3,20 @@
 use serde_json::Value;
 
 use super::merge::{self, PROFILE};
-use super::{changes, defaults, fleet, identity, rules, schema};
+use super::{changes, defaults, fleet, rules, schema};
 use crate::arm::write::{canonical, check_writable, normalise};
 use crate::arm::{Call, catalog, references, resources};
 use crate::clock::Time;
+use crate::common_members::identity;
 use crate::error::{Error, Result, require};
 use crate::fleet::{Fleet, Mode, Power, Settings};
 use crate::id::Id;
 use crate::json::Json;
-use crate::kinds::{self, SCALE_SET};
+use crate::kinds::{self};
 use crate::message::Response;
 use crate::operations::Purpose;
 use crate::store::{Provisioning, Resource};
+use crate::type_names::SCALE_SET;
 use crate::world::World;
 
 /// A write that Azure has taken on.
@@ -214,7 +216,7 @@ pub(super) fn delete(world: &mut World, call: &Call) -> Result<Response> {
         None => {
             check_idle(fleet)?;
             // Only an attached VM holds a set; other things that name it are left dangling.
-            references::check_unused(world, &id, |user| !user.has_type(kinds::MACHINE))?;
+            references::check_unused(world, &id, |user| !user.has_type(crate::type_names::MACHINE))?;
             operate(world, call, &id, Purpose::Delete, |fleet, context, operation| {
                 fleet.dissolve(context, operation, call.forces_deletion())
             })

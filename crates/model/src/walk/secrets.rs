@@ -116,15 +116,17 @@ pub(crate) fn doubt(block: &Block, prior: &mut Value, holds_every_secret: bool) 
             let held = item.get(field.name);
             match field.role {
                 // An ephemeral password may differ in every run, so the one at hand would be a new one.
-                Role::WriteOnly { of, version, resent } if !item.get(version).is_null() => {
-                    if resent == Resent::WithItsExtension || can_clear(of) {
-                        item.set(version, (-1).into());
-                    }
+                Role::WriteOnly { of, version, resent }
+                    if !item.get(version).is_null() && (resent == Resent::WithItsExtension || can_clear(of)) =>
+                {
+                    item.set(version, (-1).into());
                 }
-                Role::Primary if field.secret && held.text() != PLACEHOLDER => {
-                    if !held.is_blank() || (holds_every_secret && can_clear(field.name)) {
-                        item.set(field.name, SOME_SECRET.into());
-                    }
+                Role::Primary
+                    if field.secret
+                        && held.text() != PLACEHOLDER
+                        && (!held.is_blank() || (holds_every_secret && can_clear(field.name))) =>
+                {
+                    item.set(field.name, SOME_SECRET.into());
                 }
                 _ => {}
             }

@@ -25,6 +25,16 @@ fn a_rollback_touches_only_the_canary() {
 }
 
 #[test]
+fn the_rollback_of_a_resumed_rollout_leaves_nothing_to_do() {
+    on(&[MANUAL, ROLLING].concat(), halting(), |_, set| {
+        set.change(image(BAD)).apply().fails_with("stopped");
+        set.change(json!({ "rollout": { "on_failure": "RollBack" } })).apply().fails_with("was rolled back");
+        set.change(image("1.0.0")).converge();
+        assert_eq!((set.touched(), set.healthy()), (2, 10));
+    });
+}
+
+#[test]
 fn a_model_that_no_instance_ran_is_no_way_back() {
     for is_empty in [true, false] {
         on(&MANUAL, both(gated(), json!({ "instances": 2 })), |_, set| {

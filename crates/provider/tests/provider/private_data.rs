@@ -56,6 +56,7 @@ fn the_reimages_that_format_1_owed_are_paid_and_no_others() {
         (json!({ "undelivered": { "3": image } }), [0, 0, 0, 1]),
     ] {
         on(&MANUAL[..1], both(halting(), json!({ "instances": 4 })), |lab, set| {
+            lab.story("custom_data_marks_stale = false");
             let profile = json!({ "osProfile": { "customData": "bmV3" } });
             lab.arm("PATCH", &set.id(), json!({ "properties": { "virtualMachineProfile": profile } }));
             stored_as(set, members.clone());

@@ -179,8 +179,11 @@ impl Ledger {
                 record.disk = Held::Other;
             }
             record.note_revision(before.model, change.restores_secrets);
-            // Whichever revision it was taken to have, it shows another image than the one that stays.
-            if record.cost == UpgradeCost::NewOsDisk && change.from_present.upgrade != Some(UpgradeCost::NewOsDisk) {
+            // It shows another image than the one that stays, which the revision it was taken to have must explain.
+            let is_explained = change.from_present.upgrade == Some(UpgradeCost::NewOsDisk)
+                || (record.model == Held::Revision(base.model)
+                    && change.from_baseline.upgrade == Some(UpgradeCost::NewOsDisk));
+            if record.cost == UpgradeCost::NewOsDisk && !is_explained {
                 record.model = Held::Other;
             }
             let cost = match record.model {

@@ -43,7 +43,8 @@ impl Ledger {
             self.note_suspicion(&mut record, fleet, instance, &news);
             // A set that is wholly off may have been stopped by an apply that was killed, so that tells of no choice.
             if !is_stopped || !is_known {
-                record.off_by_choice = !instance.is_on() && !record.start_owed && !(is_stopped && self.was_stopped());
+                let is_our_doing = record.start_owed || (is_stopped && self.was_stopped());
+                record.off_by_choice = !instance.is_on() && !is_our_doing;
             }
             self.note_power(&mut record, fleet, instance, &news, is_stopped);
             record.note_sighting(fleet, instance, &news);
@@ -102,6 +103,12 @@ impl Ledger {
         let is_sure = news.worked_on || record.model == Held::Unknown || instance.reported == ModelStatus::Unknown;
         match record.possession {
             Possession::Has if is_sure => record.model = current,
+            // The ledger was inherited in the middle of a change of image or size, which has not reached this one.
+            Possession::Lacks
+                if record.model == Held::Unknown && !self.is_at_baseline() && instance.has_other_image_or_size() =>
+            {
+                record.model = Held::Revision(self.baseline.revision.model);
+            }
             Possession::Lacks if news.worked_on && !had_it => record.model = Held::Other,
             // It has something of this model already, so it is not simply on the one before.
             Possession::Lacks if self.shows_evidence(fleet, instance) => record.model = Held::Other,

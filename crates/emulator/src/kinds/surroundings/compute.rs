@@ -7,8 +7,9 @@ use crate::arm::{Call, catalog};
 use crate::error::Result;
 use crate::id::Id;
 use crate::json::Json;
-use crate::kinds::{Kind, MACHINE, SCALE_SET, Shape, add_defaults, keep};
+use crate::kinds::{Kind, Shape, add_defaults, keep};
 use crate::store::Resource;
+use crate::type_names::{MACHINE, SCALE_SET};
 use crate::world::World;
 
 pub(super) const AVAILABILITY_SET: Shape =

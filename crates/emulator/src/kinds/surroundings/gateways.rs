@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 use crate::arm::Call;
 use crate::error::{Error, Result, require};
 use crate::json::Json;
-use crate::kinds::{IP_CONFIGURATION, Kind, PUBLIC_ADDRESS, Shape, add_defaults, keep, keep_guid};
+use crate::kinds::{Kind, Shape, add_defaults, keep, keep_guid};
 use crate::store::Resource;
+use crate::type_names::{IP_CONFIGURATION, PUBLIC_ADDRESS};
 use crate::world::World;
 
 pub(super) const SUBNETS: (&str, &str) = ("subnets", "Microsoft.Network/virtualNetworks/subnets");
@@ -105,6 +106,6 @@ impl Kind for ApplicationGateway {
     }
 
     fn render(&self, world: &World, _: &Call, resource: &Resource, document: &mut Value) {
-        crate::scale_sets::identity::render(world, &resource.id, document, true);
+        crate::common_members::identity::render(world, &resource.id, document, true);
     }
 }

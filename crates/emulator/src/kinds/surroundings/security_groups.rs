@@ -7,8 +7,9 @@ use crate::arm::Call;
 use crate::error::{Error, Result, require};
 use crate::id::Id;
 use crate::json::Json;
-use crate::kinds::{INTERFACE, Kind, Shape, add_defaults, keep_guid};
+use crate::kinds::{Kind, Shape, add_defaults, keep_guid};
 use crate::store::Resource;
+use crate::type_names::INTERFACE;
 use crate::world::World;
 
 /// Name, priority, direction, access, source and destination.

@@ -53,7 +53,7 @@ impl Kind for Account {
     }
 
     fn render(&self, world: &World, _: &Call, resource: &Resource, document: &mut Value) {
-        crate::scale_sets::identity::render(world, &resource.id, document, true);
+        crate::common_members::identity::render(world, &resource.id, document, true);
     }
 
     fn action(&self, world: &mut World, call: &Call, id: &Id, name: &str) -> Option<Result<Response>> {

@@ -13,8 +13,8 @@ use network::{check_network, ip_configurations};
 use policies::{check_health, check_policies};
 
 use super::merge::PROFILE;
-use super::{identity, profile};
 use crate::arm::{catalog, invalid_name, is_valid_name};
+use crate::common_members::{identity, profile};
 use crate::error::{Error, Result, require};
 use crate::fleet::is_spot;
 use crate::json::Json;

@@ -69,8 +69,8 @@ pub fn strike(story: &Story, reference: &Reference, at: usize, fault: Fault) -> 
         trial.check_state(&before, &run);
     }
     let mut end = trial.finish(failed);
-    // Nothing records what was running before a killed apply deallocated it.
-    if fault == Fault::Killed && story.name().ends_with("deallocated") {
+    // Nothing records whether a VM was running before a killed apply deallocated it.
+    if fault == Fault::Killed && story.name().ends_with("virtual_machine/deallocated") {
         end.power.clone_from(&reference.end.power);
     }
     assert_eq!((&end.facts, &end.power), (&reference.end.facts, &reference.end.power), "it did not converge");

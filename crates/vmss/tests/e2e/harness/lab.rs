@@ -11,6 +11,7 @@ use std::fs;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
@@ -193,6 +194,8 @@ pub(super) fn arm(emulator: &Emulator, method: &str, path: &str, body: Value) ->
     let response = emulator.with_world(|world| {
         let response = world.arm(method, path, body);
         world.settle();
+        // Long enough for every read to show it.
+        world.advance(Duration::from_secs(30));
         response
     });
     assert!(response.status < 300, "{method} {path}: {}", response.document());

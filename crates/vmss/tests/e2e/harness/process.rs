@@ -49,11 +49,15 @@ impl Running {
     #[track_caller]
     pub fn wait_for_stdout(&mut self, text: &str) {
         wait_until(&format!("{text:?} is printed"), || {
-            let ended = self.child.try_wait().unwrap().is_some();
+            let ended = self.has_ended();
             let printed = self.stdout().contains(text);
             assert!(printed || !ended, "it ended without {text:?}:\n{}{}", self.stdout(), self.read("err"));
             printed
         });
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
     }
 
     /// Ctrl-C: SIGINT to the whole group.
@@ -69,7 +73,7 @@ impl Running {
 
     /// `kill -9` of the whole group, the provider included.
     pub fn kill(&mut self) {
-        if self.child.try_wait().unwrap().is_none() {
+        if !self.has_ended() {
             #[cfg(unix)]
             let _ = rustix::process::kill_process_group(self.pid(), rustix::process::Signal::KILL);
             let _ = self.child.kill();
@@ -79,17 +83,19 @@ impl Running {
 
     /// Waits for the end. Fails the test if our provider's apply contradicted its plan.
     #[track_caller]
-    pub fn wait(mut self) -> Output {
-        wait_until("the command ends", || self.child.try_wait().unwrap().is_some());
-        let output = Output {
-            code: self.child.wait().unwrap().code(),
-            stdout: self.stdout(),
-            stderr: self.read("err"),
-            log: self.read("log"),
-        };
+    pub fn wait(self) -> Output {
+        let output = self.wait_amid_drift();
         let contradictions = contradictions(&output.log);
         assert!(contradictions.is_empty(), "{}", contradictions.join("\n"));
         output
+    }
+
+    /// The same where someone else has changed Azure since the plan.
+    #[track_caller]
+    pub fn wait_amid_drift(mut self) -> Output {
+        wait_until("the command ends", || self.has_ended());
+        let code = self.child.wait().unwrap().code();
+        Output { code, stdout: self.stdout(), stderr: self.read("err"), log: self.read("log") }
     }
 
     fn read(&self, name: &str) -> String {

@@ -11,6 +11,10 @@ pub const WINDOWS: &str = "azurerm_windows_virtual_machine_scale_set";
 pub const LEGACY: &str = "azurerm_virtual_machine_scale_set";
 
 pub const BAD_IMAGE: &str = "[[unhealthy]]\nmodel_contains = \"6.6.6\"\n";
+/// Nobody knows whether Azure does this, and by default the emulator does not.
+pub const FLEX_GETS_CUSTOM_DATA: &str = "[unknowns]\nflex_reimage_brings_custom_data = true\n";
+/// The README's block.
+pub const GATED: &str = "rollout {\ncanary_instances = 1\non_failure = \"RollBack\"\n}";
 pub const PASSWORD: &str = "First-passw0rd";
 
 pub const ROLLING: &str = r#"upgrade_mode = "Rolling"
@@ -144,6 +148,13 @@ impl Lab {
         self.scale_set(set).instances.iter().filter(|instance| instance.image.ends_with(version)).count()
     }
 
+    /// How many instances have ever been upgraded, restarted or reimaged.
+    #[track_caller]
+    pub fn touched(&self, set: &str) -> usize {
+        let work = self.each(set, |instance| instance.upgrades + instance.restarts + instance.reimages);
+        work.into_iter().filter(|count| *count > 0).count()
+    }
+
     /// The set and all five instances are on this image, at rest and healthy.
     #[track_caller]
     pub fn expect_healthy_on(&self, set: &str, version: &str) {
@@ -182,6 +193,7 @@ impl Lab {
         self.emulator.with_world(|world| {
             world.release();
             world.settle();
+            world.advance(std::time::Duration::from_secs(30));
         });
     }
 }

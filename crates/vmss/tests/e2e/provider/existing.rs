@@ -66,13 +66,17 @@ fn import_blocks_generate_a_configuration_that_plans_nothing() {
 fn every_type_is_imported_by_identity() {
     let Some(lab) = Lab::new(Cli::Terraform) else { return };
     let all = every_type(&lab);
+    let before = ["flex", "linux", "windows", "legacy"].map(|name| lab.touched(name));
     let import = |(to, _): &(String, String)| {
         let (kind, name) = to.split_once('.').unwrap();
         let parent = if kind == EXTENSION { ", virtual_machine_scale_set_name = \"linux\"" } else { "" };
         format!("import {{\nto = {to}\nidentity = {{ name = {name:?}, resource_group_name = \"test\"{parent} }}\n}}\n")
     };
     lab.write("imports.tf", &all.iter().map(import).collect::<String>());
-    expect_only_imports(&lab, all.len());
+    // The six that have a password record it.
+    lab.try_apply().ok().says("8 imported, 0 added, 6 changed, 0 destroyed");
+    assert_eq!(["flex", "linux", "windows", "legacy"].map(|name| lab.touched(name)), before);
+    lab.expect_empty_plan();
     let identity = &lab.state(&format!("{LEGACY}.legacy"))["instances"][0]["identity"];
     let subscription = vmss_emulator::SUBSCRIPTION_ID;
     assert_eq!(*identity, json!({"name": "legacy", "resource_group_name": "test", "subscription_id": subscription}));

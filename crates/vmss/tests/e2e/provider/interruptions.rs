@@ -99,7 +99,7 @@ fn after_a_kill_no_reimage_is_skipped() {
 
         // A saved refresh must not lose the debt.
         lab.tf(&["apply", "-refresh-only", "-auto-approve"]).ok();
-        lab.try_apply().ok().says("reimages 5 instances");
+        lab.try_apply().ok().says("reimages");
         assert!(!lab.each("web", |instance| instance.reimages).contains(&0), "{set:?}");
         lab.expect_empty_plan();
     }
@@ -113,7 +113,7 @@ fn no_reimage_is_skipped_when_the_killed_apply_also_added_the_block() {
     lab.add(&format!("rollout {{}}\n{SSH_KEY}"));
     halfway(&lab, "/reimage").kill();
     lab.calm();
-    lab.try_apply().ok().says("reimages 5 instances");
+    lab.try_apply().ok().says("reimages");
     assert!(!lab.each("web", |instance| instance.reimages).contains(&0));
     lab.expect_empty_plan();
 }

@@ -59,7 +59,7 @@ fn whole_life(cli: Cli) {
 }
 
 #[test]
-fn an_import_plans_nothing_and_refuses_the_wrong_kind() {
+fn an_import_moves_no_instance_and_refuses_the_wrong_kind() {
     for lab in Cli::BOTH.into_iter().filter_map(Lab::new) {
         lab.declare(&[BOTH[0], BOTH[1], (WINDOWS, "windows", "Manual")]);
         lab.apply();
@@ -73,6 +73,8 @@ fn an_import_plans_nothing_and_refuses_the_wrong_kind() {
         for (kind, name) in [(FLEX, "flex"), (LINUX, "linux"), (WINDOWS, "windows")] {
             import(kind, name, name).ok();
         }
+        lab.try_apply().ok().says("This apply records the configured values").says("0 added, 3 changed, 0 destroyed");
+        assert_eq!(["flex", "linux", "windows"].map(|name| lab.touched(name)), [0; 3]);
         lab.expect_empty_plan();
     }
 }

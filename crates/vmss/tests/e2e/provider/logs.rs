@@ -91,6 +91,8 @@ fn write_only_secrets_reach_azure_and_are_in_neither_state_nor_plan() {
         lab.add(&format!("rollout {{}}\n{script}\nextension_protected_settings_wo_version = 1"));
         lab.add("extension_protected_settings_wo = { script = jsonencode({ token = var.secret }) }");
 
+        lab.scenario(super::configuration::FLEX_GETS_CUSTOM_DATA);
+
         let apply = |secret: &str| {
             let variable = format!("-var=secret={secret}");
             lab.tf(&["plan", "-out=saved", &variable]).ok();

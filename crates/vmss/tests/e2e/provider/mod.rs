@@ -1,10 +1,12 @@
 //! The provider under the real CLIs.
 
-mod configuration;
+pub mod configuration;
 
+mod contract;
 mod examples;
 mod existing;
 mod extensions;
+mod flexible;
 mod interruptions;
 mod legacy;
 mod life_cycle;

@@ -69,7 +69,7 @@ fn an_extension_added_to_a_manual_set_is_reported_as_undelivered_and_then_rolled
     let Some(lab) = applied(&[(LINUX, "web", "Manual")]) else { return };
     lab.add("rollout {}");
     lab.write("extension.tf", &extension("agent", &format!("{LINUX}.web")));
-    lab.try_apply().ok().says("Extension \"agent\" has not reached the running instances");
+    lab.try_apply().ok().says("The 5 instances now running will not get this change");
     lab.try_apply().ok().says("This apply upgrades 5 instances");
     assert_eq!(lab.each("web", |instance| (instance.latest_model, instance.reimages)), [(true, 0); 5]);
 }

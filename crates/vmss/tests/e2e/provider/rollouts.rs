@@ -3,7 +3,7 @@
 use serde_json::Value;
 use vmss_emulator::digest;
 
-use super::configuration::{BAD_IMAGE, FLEX, FOUR, LINUX, PASSWORD, WINDOWS};
+use super::configuration::{BAD_IMAGE, FLEX, FLEX_GETS_CUSTOM_DATA, FOUR, LINUX, PASSWORD, WINDOWS};
 use crate::harness::{Cli, Lab};
 
 const NAMES: [&str; 4] = [FOUR[0].1, FOUR[1].1, FOUR[2].1, FOUR[3].1];
@@ -73,7 +73,7 @@ fn bad_custom_data_is_rolled_back_in_azure_and_in_state() {
     lab.declare(&FOUR);
     lab.add("rollout {\non_failure = \"RollBack\"\n}");
     lab.add_at("# os", "custom_data = \"Z29vZA==\"");
-    lab.scenario("[[unhealthy]]\nmodel_contains = \"YmFk\"");
+    lab.scenario(&format!("{FLEX_GETS_CUSTOM_DATA}[[unhealthy]]\nmodel_contains = \"YmFk\""));
     lab.apply();
     lab.change("Z29vZA==", "YmFk");
     lab.try_apply().failed().says("and was rolled back");
@@ -134,6 +134,7 @@ fn custom_data_and_a_password_reach_running_instances_in_every_mode() {
     let more = [(FLEX, "flex-auto", "Automatic"), (LINUX, "linux-auto", "Automatic"), (WINDOWS, "windows", "Rolling")];
     let sets = [&FOUR[..], &more].concat();
     lab.declare(&sets);
+    lab.scenario(FLEX_GETS_CUSTOM_DATA);
     lab.add("rollout {}");
     lab.apply();
     lab.add_at("# os", "custom_data = \"bmV3\"");
@@ -149,7 +150,7 @@ fn custom_data_and_a_password_reach_running_instances_in_every_mode() {
 }
 
 #[test]
-fn automatic_os_upgrade_is_restored_after_success_refusal_and_a_failed_rollout() {
+fn automatic_os_upgrade_is_off_only_around_a_new_image_and_until_the_instances_share_one() {
     let Some(lab) = Lab::new(Cli::Terraform) else { return };
     lab.declare(&[(LINUX, "web", "Rolling")]);
     lab.change("1.0.0", "latest");
@@ -158,20 +159,18 @@ fn automatic_os_upgrade_is_restored_after_success_refusal_and_a_failed_rollout()
     let is_on = || -> Value {
         lab.model("web")["properties"]["upgradePolicy"]["automaticOSUpgradePolicy"]["enableAutomaticOSUpgrade"].clone()
     };
-    let refusal = "[[fault]]\nbody_contains = \"D8s\"\nstatus = 400";
-    for (from, to, scenario, code) in [
-        ("D2s", "D4s", "", 0),
-        ("D4s", "D8s", refusal, 1),
-        ("D8s", "D16s", "[[unhealthy]]\nmodel_contains = \"D16s\"", 1),
+    for (from, to, scenario, code, patches, ends_on) in [
+        ("D2s", "D4s", "", 0, 1, true),
+        ("server", "second", "", 0, 3, true),
+        ("second", "refused", "[[fault]]\nbody_contains = \"refused\"\nstatus = 400", 1, 3, true),
+        ("refused", "broken", "[[unhealthy]]\nmodel_contains = \"broken\"", 1, 2, false),
+        ("broken", "mended", "[[unhealthy]]\nmodel_contains = \"broken\"", 0, 2, true),
     ] {
         lab.scenario(scenario);
         lab.change(from, to);
         let writes = lab.writes_during(|| _ = lab.try_apply().exited(code));
-        assert_eq!(
-            writes.iter().filter(|write| write.method == "PATCH").count(),
-            3,
-            "off, the change, on: {writes:#?}"
-        );
-        assert_eq!(is_on(), true, "{to}");
+        assert_eq!(writes.iter().filter(|write| write.method == "PATCH").count(), patches, "{to}: {writes:#?}");
+        assert_eq!(is_on(), ends_on, "{to}");
     }
+    lab.expect_empty_plan();
 }

@@ -91,12 +91,12 @@ pub(crate) fn generation(profile: &Value) -> &'static str {
     if image_mentions(profile, "sku", "gen2") || profile.has("securityProfile.securityType") { "V2" } else { "V1" }
 }
 
-pub(super) fn image_mentions(profile: &Value, member: &str, word: &str) -> bool {
+pub(crate) fn image_mentions(profile: &Value, member: &str, word: &str) -> bool {
     profile.at("storageProfile.imageReference").text(member).is_some_and(|text| text.to_lowercase().contains(word))
 }
 
 /// The size of a platform image's OS disk, in GB.
-pub(super) fn image_size(profile: &Value, windows: bool) -> i64 {
+pub(crate) fn image_size(profile: &Value, windows: bool) -> i64 {
     if windows && !image_mentions(profile, "sku", "smalldisk") { 127 } else { 30 }
 }
 

@@ -36,7 +36,7 @@ pub(crate) fn settle(document: &mut Value) {
 }
 
 /// Respells the identities of a PATCH as the model has them, since ids ignore case.
-pub(super) fn respell(sent: &mut Value, prior: &Value) {
+pub(crate) fn respell(sent: &mut Value, prior: &Value) {
     let (Some(Value::Object(entries)), Some(known)) = (sent.at_mut(ASSIGNED), prior.at(ASSIGNED).as_object()) else {
         return;
     };
@@ -45,7 +45,7 @@ pub(super) fn respell(sent: &mut Value, prior: &Value) {
 }
 
 /// Recorded: a set's identities come back with `resourcegroups` in lower case.
-pub(super) fn misspell(document: &mut Value) {
+pub(crate) fn misspell(document: &mut Value) {
     if let Some(Value::Object(entries)) = document.at_mut(ASSIGNED) {
         let sent = std::mem::take(entries).into_iter();
         *entries = sent.map(|(id, entry)| (id.replace("/resourceGroups/", "/resourcegroups/"), entry)).collect();
