@@ -11,6 +11,8 @@ pub(crate) struct Cloud {
     pub login: Url,
     /// The emulator's route for waiting on its clock.
     pub sleep: Option<Url>,
+    /// And for showing a rollout's events on its dashboard.
+    pub progress: Option<Url>,
 }
 
 pub(crate) enum Source {
@@ -44,7 +46,7 @@ impl Cloud {
         };
         let url = |host| Url::parse(&format!("https://{host}")).map_err(|e| wrong(e.to_string()));
         let (resource_manager, login) = (url(resource_manager)?, url(login)?);
-        Ok(Source::Known(Box::new(Self { resource_manager, login, sleep: None })))
+        Ok(Source::Known(Box::new(Self { resource_manager, login, sleep: None, progress: None })))
     }
 
     pub fn from_metadata(document: &Json) -> Result<Self, Error> {
@@ -58,8 +60,10 @@ impl Cloud {
             resource_manager: endpoint("/resourceManager")?,
             login: endpoint("/authentication/loginEndpoint")?,
             sleep: None,
+            progress: None,
         };
         cloud.sleep = document["vmssEmulator"]["sleep"].as_str().and_then(|url| cloud.own(url));
+        cloud.progress = document["vmssEmulator"]["progress"].as_str().and_then(|url| cloud.own(url));
         Ok(cloud)
     }
 

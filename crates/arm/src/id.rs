@@ -91,9 +91,12 @@ impl ResourceId {
 
     /// Whether this is, say, a `Microsoft.Compute/virtualMachineScaleSets/extensions`.
     pub fn is_a(&self, resource_type: &str) -> bool {
-        let ancestors = self.ancestors.iter().map(|(kind, _)| kind);
-        let own = [&self.namespace].into_iter().chain(ancestors).chain([&self.kind]);
-        own.map(|part| part.to_lowercase()).eq(resource_type.split('/').map(str::to_lowercase))
+        self.resource_type().to_lowercase() == resource_type.to_lowercase()
+    }
+
+    pub fn resource_type(&self) -> String {
+        let ancestors = self.ancestors.iter().map(|(kind, _)| kind.as_str());
+        [self.namespace.as_str()].into_iter().chain(ancestors).chain([self.kind.as_str()]).collect::<Vec<_>>().join("/")
     }
 
     pub(crate) fn segments(&self) -> impl Iterator<Item = &str> {

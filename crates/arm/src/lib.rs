@@ -19,6 +19,7 @@
 //! - A reply may be [`MAX_REPLY_BYTES`] long and 128 levels deep; a list, 10,000 pages or 256 MiB.
 //! - Logs and errors carry request ids, and never a body, a query or a secret.
 
+mod beside_arm;
 mod buckets;
 mod client;
 mod cloud;
@@ -43,6 +44,7 @@ pub use http::Method;
 pub use id::{IdError, ResourceId};
 pub use operation::Operation;
 pub use request::{Request, Route};
+pub use secrets::Secrets;
 pub use settings::Settings;
 pub use tokio_util::sync::CancellationToken;
 pub use transport::{Https, MAX_REPLY_BYTES, Transport, TransportError};

@@ -3,14 +3,14 @@
 use serde_json::Value as Json;
 
 #[derive(Clone, Default)]
-pub(crate) struct Secrets(Vec<String>);
+pub struct Secrets(Vec<String>);
 
 impl Secrets {
     const MEMBERS: [&str; 5] = ["adminPassword", "customData", "userData", "protectedSettings", "content"];
     /// Shorter values, such as "true", would blank out ordinary words.
-    const MIN_BYTES: usize = 6;
+    pub(crate) const MIN_BYTES: usize = 6;
 
-    pub(crate) fn of(body: Option<&Json>) -> Self {
+    pub fn of(body: Option<&Json>) -> Self {
         let mut found = Vec::new();
         let mut left: Vec<_> = body.map(|body| (body, false)).into_iter().collect();
         while let Some((value, secret)) = left.pop() {
@@ -25,9 +25,14 @@ impl Secrets {
                 _ => {}
             }
         }
+        Self::default().and(Self(found))
+    }
+
+    pub fn and(mut self, more: Self) -> Self {
+        self.0.extend(more.0);
         // One secret may contain another.
-        found.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        Self(found)
+        self.0.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        self
     }
 
     /// The one secret that a login sent.
@@ -35,7 +40,7 @@ impl Secrets {
         Self(secret.filter(|secret| !secret.is_empty()).map(str::to_owned).into_iter().collect())
     }
 
-    pub(crate) fn hide(&self, text: &str) -> String {
+    pub fn hide(&self, text: &str) -> String {
         self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "(secret)"))
     }
 }

@@ -35,3 +35,13 @@ pub fn extensions(set: &Json) -> &[Json] {
 pub fn is_health_type(kind: &str) -> bool {
     ["ApplicationHealthLinux", "ApplicationHealthWindows"].iter().any(|health| health.eq_ignore_ascii_case(kind.trim()))
 }
+
+/// The api-version for reading an alert rule of this ARM type, if it is one that can gate a rollout.
+pub fn alert_rule_api_version(arm_type: &str) -> Option<&'static str> {
+    match arm_type.to_lowercase().as_str() {
+        "microsoft.insights/metricalerts" => Some("2018-03-01"),
+        "microsoft.insights/scheduledqueryrules" => Some("2021-08-01"),
+        "microsoft.insights/activitylogalerts" => Some("2020-10-01"),
+        _ => None,
+    }
+}

@@ -8,11 +8,12 @@ use serde_json::{Value, json};
 use crate::clock::Pace;
 use crate::dashboard::page;
 use crate::error::{Error, Result, require};
-use crate::events::EventKind;
+use crate::events::{EventKind, ProgressFacts};
 use crate::fleet::{Forced, Health};
 use crate::id::Id;
 use crate::json::Json;
 use crate::message::{Delivery, Request, Response};
+use crate::scale_sets::serial_log;
 use crate::scenario::{Fault, MAX_RULES, Scenario};
 use crate::world::World;
 
@@ -23,6 +24,9 @@ pub(crate) fn handle(world: &mut World, request: &Request) -> Result<Response> {
     let path = Id::new(request.path());
     if let Some(page) = page(request.path()).filter(|_| request.method == "GET") {
         return Ok(page);
+    }
+    if (request.method.as_str(), request.path()) == ("GET", serial_log::PATH) {
+        return serial_log::read(world, request);
     }
     world.authenticate(request)?;
     match (request.method.as_str(), path.as_str().strip_prefix("/_vmss/").unwrap_or_default()) {
@@ -47,6 +51,7 @@ pub(crate) fn handle(world: &mut World, request: &Request) -> Result<Response> {
         ("POST", "health") => set_health(world, request)?,
         ("POST", "capacity") => set_capacity(world, request)?,
         ("POST", "evict") => evict(world, request)?,
+        ("POST", "progress") => note_progress(world, request)?,
         (method, _) => {
             return Err(Error::new(404, "NotFound", format!("The control API has no route {method} {path}.")));
         }
@@ -176,4 +181,24 @@ fn evict(world: &mut World, request: &Request) -> Result {
     }
     let Body { set, count } = request.parse()?;
     world.evict(&set, count).map_err(|error| error.0)
+}
+
+/// An event of a rollout that the vmss provider drives. It is shown, and changes nothing in Azure.
+fn note_progress(world: &mut World, request: &Request) -> Result {
+    const LONGEST_TEXT: usize = 1000;
+    #[derive(Deserialize)]
+    struct Body {
+        id: String,
+        event: String,
+        message: String,
+        moved: usize,
+        total: usize,
+    }
+    let Body { id, event, message, moved, total } = request.parse()?;
+    let (set, time) = (world.fleet_named(&id)?.id.clone(), world.now);
+    let [event, message] = [event, message].map(|text| text.chars().take(LONGEST_TEXT).collect::<String>());
+    let progress = ProgressFacts { event: event.clone(), message: message.clone(), moved, total, time };
+    world.fleets.get_mut(&set.key()).into_iter().for_each(|fleet| fleet.progress = Some(progress.clone()));
+    world.events.push(time, EventKind::Progress { set: set.to_string(), event, message });
+    Ok(())
 }

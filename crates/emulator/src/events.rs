@@ -41,6 +41,8 @@ pub enum EventKind {
     Rollout { set: String, state: UpgradeState, error: Option<String> },
     /// A rolling upgrade took its next batch, counted from 1.
     Batch { set: String, batch: u32, instances: Vec<String> },
+    /// The vmss provider reported on a rollout that it drives.
+    Progress { set: String, event: String, message: String },
     /// The scenario or the control API changed something.
     Control { message: String },
 }
@@ -55,6 +57,17 @@ impl EventKind {
             _ => 10,
         }
     }
+}
+
+/// The latest event of a rollout that the vmss provider drives.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ProgressFacts {
+    pub event: String,
+    pub message: String,
+    pub moved: usize,
+    pub total: usize,
+    pub time: Time,
 }
 
 /// One line of the request log.

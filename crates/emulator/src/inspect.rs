@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::error::Error;
+use crate::events::ProgressFacts;
 use crate::fleet::{Action, Fleet, Health, Instance, Power, UpgradeState};
 use crate::id::{Id, digest};
 use crate::json::Json;
@@ -34,6 +35,8 @@ pub struct SetFacts {
     pub secrets: SecretDigests,
     /// Its latest rolling upgrade.
     pub upgrade: Option<UpgradeFacts>,
+    /// Unless a rolling upgrade has begun since.
+    pub progress: Option<ProgressFacts>,
     /// Oldest first. VMs that were attached to a Flex set are not among them.
     pub instances: Vec<InstanceFacts>,
 }
@@ -162,6 +165,10 @@ impl World {
                 pending: upgrade.pending.len(),
                 error: upgrade.error.as_ref().map(|error| error.code.clone()),
             }),
+            progress: fleet
+                .progress
+                .clone()
+                .filter(|it| fleet.upgrade.as_ref().is_none_or(|last| last.started <= it.time)),
             instances: instances.collect(),
         }
     }

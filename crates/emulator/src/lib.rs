@@ -4,6 +4,7 @@
 //! loopback port. It shares no code with the provider: its behaviour comes from Azure's REST spec,
 //! Microsoft's docs and recorded traffic.
 
+mod alerts;
 mod arm;
 mod clock;
 mod common_members;
@@ -32,7 +33,7 @@ mod world;
 
 pub use clock::{Pace, Time};
 pub use disturb::ControlError;
-pub use events::{Event, EventKind, LoggedRequest};
+pub use events::{Event, EventKind, LoggedRequest, ProgressFacts};
 pub use fleet::{Action, Health, Power, UpgradeState};
 pub use id::digest;
 pub use inspect::{InstanceFacts, SecretDigests, SetFacts, UpgradeFacts};

@@ -5,14 +5,16 @@ use std::time::Duration;
 use serde_json::Value as Json;
 use vmss_arm::{Client, Context, Error, ErrorKind, Operation, ResourceId, Stop};
 use vmss_compute::json;
-use vmss_rollout::{Action, Allowance, Answer, Forecast, Goal, Ledger, Order, OsUpgrades, Outcome, Rollout, Step};
+use vmss_rollout::{Action, Allowance, Answer, Forecast, Goal, Instance, Ledger, Order, Outcome, Rollout, Step};
 
+use crate::alerts::{self, Unreadable};
 use crate::observe::{latest_upgrade, observe, read_set};
-use crate::orders::{self, Writer};
+use crate::orders::{Orders, Writer};
 use crate::waits::{has_nothing_to_cancel, is_upgrade_in_progress};
-use crate::{API_VERSION, model_of, name_of, parse};
+use crate::{API_VERSION, Hooks, Surroundings, evidence, hooks, model_of, name_of, parse, progress};
 
 const USER_DATA: &str = "properties.virtualMachineProfile.userData";
+pub(crate) const INQUIRY: Duration = Duration::from_secs(60);
 const GLANCE: Duration = Duration::from_secs(5);
 const RESTART: Duration = Duration::from_secs(15 * 60);
 const RESTORE: Duration = Duration::from_secs(90);
@@ -25,27 +27,29 @@ pub async fn update(
     set: &ResourceId,
     (goal, ledger, promise): (Goal, Ledger, Forecast),
     writer: &dyn Writer,
+    surroundings: &Surroundings,
 ) -> Outcome {
-    let os_upgrades = goal.os_upgrades;
-    let mut executor = Executor { client, ctx: ctx.clone(), set, writer, os_upgrades, live: None, operation: None };
+    let orders = Orders::new(set, writer, &goal);
+    let mut executor =
+        Executor { client, ctx: ctx.clone(), set, orders, surroundings, live: None, seen: Vec::new(), operation: None };
     let mut rollout = Rollout::new(name_of(set), goal, ledger, promise);
     let (mut current, mut answer) = (Allowance::Apply, None);
     loop {
-        let (after, action, allowance) = match rollout.decide(answer, ctx.elapsed()) {
+        let step = rollout.decide(answer, ctx.elapsed());
+        progress::publish(client, set, surroundings, rollout.take_progress()).await;
+        let (after, action, allowance) = match step {
             Step::Done(outcome) => return *outcome,
             Step::Do { after, action, allowance } => (after, action, allowance),
         };
         if std::mem::replace(&mut current, allowance) != allowance {
             executor.ctx = match allowance {
                 Allowance::Apply => ctx.clone(),
-                Allowance::Rollback => ctx.extended(ctx.timeout()),
+                Allowance::Rollback | Allowance::Tidy => ctx.extended(ctx.timeout()),
+                Allowance::Inquiry => ctx.extended(INQUIRY),
                 Allowance::Glance => ctx.fresh(GLANCE),
                 Allowance::Restart => ctx.fresh(RESTART),
                 Allowance::Restore => ctx.fresh(RESTORE),
             };
-        }
-        if let Action::Send(order) = &action {
-            tracing::info!(set = set.name(), ?allowance, "Rollout: {order:?}");
         }
         answer = Some(executor.perform(after, &action).await.unwrap_or_else(|trouble| trouble.0));
     }
@@ -55,10 +59,12 @@ struct Executor<'a> {
     client: &'a Client,
     ctx: Context,
     set: &'a ResourceId,
-    writer: &'a dyn Writer,
-    os_upgrades: OsUpgrades,
+    orders: Orders<'a>,
+    surroundings: &'a Surroundings,
     /// The set as last read. Its reads are rationed, so only a look or a write reads it afresh.
     live: Option<Json>,
+    /// The instances of the last look, where there are hooks to tell of them.
+    seen: Vec<Instance>,
     operation: Option<Operation>,
 }
 
@@ -82,6 +88,10 @@ impl Executor<'_> {
                 self.live = None;
                 let live = self.take_live().await?;
                 let fleet = observe(self.client, &self.ctx, self.set, self.live.insert(live), focus).await?;
+                let Hooks { before, after, .. } = &self.surroundings.hooks;
+                if !before.is_empty() || !after.is_empty() {
+                    self.seen.clone_from(&fleet.instances);
+                }
                 Ok(Answer::Fleet(Box::new(fleet)))
             }
             Action::ReadUpgrade => {
@@ -101,6 +111,28 @@ impl Executor<'_> {
             }
             Action::PollOperation => self.poll().await,
             Action::Send(order) => self.send(order).await,
+            Action::ReadAlerts(lookback) => {
+                match alerts::read(self.client, &self.ctx, &self.surroundings.alert_rule_ids, *lookback).await {
+                    Ok(alerts) => Ok(Answer::Alerts(alerts)),
+                    Err(Unreadable::Azure(error)) => Err(error.into()),
+                    Err(Unreadable::Rule(why)) => Ok(Answer::Refused(why)),
+                }
+            }
+            Action::RunHook(hook, direction, ids) => {
+                let live = self.take_live().await?;
+                let set = (self.set, &*self.live.insert(live));
+                let instances: Vec<&Instance> = self.seen.iter().filter(|each| ids.contains(&each.id)).collect();
+                let failures =
+                    hooks::run(self.client, &self.ctx, set, self.surroundings, (*hook, *direction), &instances);
+                Ok(Answer::HookFailures(failures.await?))
+            }
+            Action::Investigate(ids) => {
+                let live = self.take_live().await?;
+                let set = (self.set, &*self.live.insert(live));
+                Ok(Answer::Findings(
+                    evidence::gather(self.client, &self.ctx, set, ids, &self.surroundings.secrets).await,
+                ))
+            }
         }
     }
 
@@ -125,7 +157,7 @@ impl Executor<'_> {
     async fn send(&mut self, order: &Order) -> Result<Answer, Trouble> {
         self.live.take_if(|_| order.changes_model());
         let live = self.take_live().await?;
-        let request = orders::request(order, self.set, &live, self.writer, self.os_upgrades);
+        let request = self.orders.request(order, &live);
         let Some(request) = request.map_err(|conflict| Trouble(Answer::Refused(conflict)))? else {
             return Ok(Answer::Unneeded);
         };

@@ -9,22 +9,43 @@
 //! - Terraform actions: [`act`].
 
 mod actions;
+mod alerts;
+mod autoscale;
+mod evidence;
 mod execute;
 mod flexible;
+mod hooks;
 mod likeness;
+mod member;
 mod observe;
 mod orders;
 mod parse;
+mod progress;
+mod quoting;
 mod waits;
 
 pub use actions::{InstanceAction, act};
+pub use autoscale::AutoscaleSettings;
 pub use execute::update;
+pub use hooks::Hooks;
 pub use likeness::model_of;
+pub use member::{NETWORK_API, SET_NETWORK_API, interfaces, interfaces_of};
 pub use observe::{latest_upgrade, observe, read_set, take_census};
 pub use orders::{Write, Writer};
 pub use parse::{has_failed, mode as mode_of};
+pub use progress::{PROGRESS_FILE, Report};
 pub use vmss_compute::{API_VERSION, SCALE_SET};
-pub use waits::{cancel_upgrade, check_new_set, is_upgrade_in_progress, wait_until_idle};
+pub use waits::{cancel_upgrade, check_new_set, drain_all, is_upgrade_in_progress, wait_until_idle};
+
+/// What a rollout needs besides Azure's scale set and the machine's decisions.
+#[derive(Clone, Default)]
+pub struct Surroundings {
+    pub hooks: Hooks,
+    pub alert_rule_ids: Vec<String>,
+    /// Hidden wherever others' words are quoted.
+    pub secrets: vmss_arm::Secrets,
+    pub progress_file: Option<std::path::PathBuf>,
+}
 
 /// How messages name the set with this id.
 pub fn name_of(set: &vmss_arm::ResourceId) -> vmss_rollout::SetName {

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde_json::{Value as Json, json};
 use sha1::{Digest as _, Sha1};
-use vmss_compute::{IMAGE, OS_DISK, PROFILE, extensions, is_flexible, json};
+use vmss_compute::{IMAGE, OS_DISK, PROFILE, capacity, extensions, is_flexible, json};
 use vmss_rollout::{Digest, Mismatch, Model, Part, Stamp, extension_part};
 
-use crate::parse::{is, last_name, profile, text};
+use crate::parse::{is, last_name, mode, profile, text};
 
 pub const USER_DATA: &str = "user_data";
 const INTERFACES: &str = "interfaces";
@@ -57,6 +57,8 @@ pub fn model_of(set: &Json) -> Model {
         parts,
         rest: without(profile.clone(), &[&elsewhere[..], &[DATA_DISKS, INTERFACE_CONFIGURATIONS]].concat()),
         surroundings: if is_flexible(set) { without(set.clone(), &volatile) } else { Digest::default() },
+        count: capacity(set),
+        mode: mode(set),
     }
 }
 

@@ -2,11 +2,12 @@
 
 use serde_json::{Value as Json, json};
 use vmss_arm::{Method, Request, ResourceId};
-use vmss_compute::{IMAGE, OS_DISK, json};
-use vmss_rollout::{Direction, Order, OsUpgrades, Work};
+use vmss_compute::{IMAGE, OS_DISK, capacity, json};
+use vmss_rollout::{Direction, Goal, Mode, Order, OsUpgrades, Work};
 
-use crate::API_VERSION;
+use crate::{API_VERSION, parse};
 
+const ROLLING_POLICY: &str = "rollingUpgradePolicy";
 const SWITCH: &str = "automaticOSUpgradePolicy.enableAutomaticOSUpgrade";
 
 /// Builds the requests that change a set's model. [`crate::update`] sends them.
@@ -16,6 +17,10 @@ pub trait Writer: Send + Sync {
     ///
     /// It is asked again after a 412 or a lost reply, when `live` may already hold the change.
     fn write(&self, direction: Direction, stage: usize, live: &Json) -> Result<Option<Write>, String>;
+
+    /// The write that takes the set from Manual mode to the mode and policy that the resource configures; `None` if
+    /// it configures none.
+    fn hand_back(&self, live: &Json) -> Result<Option<Write>, String>;
 }
 
 pub struct Write {
@@ -26,36 +31,82 @@ pub struct Write {
     pub body: Json,
 }
 
-pub fn request(
-    order: &Order,
-    set: &ResourceId,
-    live: &Json,
-    writer: &dyn Writer,
+pub struct Orders<'a> {
+    set: &'a ResourceId,
+    writer: &'a dyn Writer,
     os_upgrades: OsUpgrades,
-) -> Result<Option<Request>, String> {
-    let post = |action, body| Ok(Some(Request::post(set.at(API_VERSION).join(action), body)));
-    let write = match order {
-        Order::StartOsUpgrade => return post("osRollingUpgrade", None),
-        Order::CancelUpgrade => return post("rollingUpgrades/cancel", None),
-        Order::Deallocate => return post("deallocate", None),
-        Order::Instances(Work::Upgrade, ids) => return post("manualupgrade", Some(json!({ "instanceIds": ids }))),
-        Order::Instances(Work::Reimage, ids) => return post("reimage", Some(reimage_body(ids, live))),
-        Order::Instances(Work::Start, ids) => return post("start", Some(json!({ "instanceIds": ids }))),
-        Order::Write { direction, stage } => writer.write(*direction, *stage, live)?.map(|write| match os_upgrades {
-            OsUpgrades::AsWritten => write,
-            OsUpgrades::Suspended { .. } | OsUpgrades::SwitchedOnLast => with_os_upgrades_off(write),
-        }),
-        Order::Rewrite => Some(policy_patch(set, live, live["properties"]["upgradePolicy"].clone())),
-        Order::AutomaticOsUpgrade(on) => {
-            with_automatic_os_upgrade(live, *on).map(|policy| policy_patch(set, live, policy))
+    last_mode: Mode,
+    /// As it was before the switch to Manual mode, in case Azure does not keep it.
+    rolling_policy: Json,
+}
+
+impl<'a> Orders<'a> {
+    pub fn new(set: &'a ResourceId, writer: &'a dyn Writer, goal: &Goal) -> Self {
+        let last_mode = goal.takeover.map_or(goal.mode, |takeover| takeover.last);
+        Self { set, writer, os_upgrades: goal.os_upgrades, last_mode, rolling_policy: Json::Null }
+    }
+
+    /// `None` if Azure has what the order asks for.
+    pub fn request(&mut self, order: &Order, live: &Json) -> Result<Option<Request>, String> {
+        let set = self.set;
+        let post = |action, body| Ok(Some(Request::post(set.at(API_VERSION).join(action), body)));
+        let write = match order {
+            Order::StartOsUpgrade => return post("osRollingUpgrade", None),
+            Order::CancelUpgrade => return post("rollingUpgrades/cancel", None),
+            Order::Deallocate => return post("deallocate", None),
+            Order::Instances(Work::Upgrade, ids) => return post("manualupgrade", Some(json!({ "instanceIds": ids }))),
+            Order::Instances(Work::Reimage, ids) => return post("reimage", Some(reimage_body(ids, live))),
+            Order::Instances(Work::Start, ids) => return post("start", Some(json!({ "instanceIds": ids }))),
+            Order::Delete(ids) => return Ok(Some(deletion(set, live, ids))),
+            Order::Write { direction, stage } => {
+                self.writer.write(*direction, *stage, live)?.map(|write| match self.os_upgrades {
+                    OsUpgrades::AsWritten => write,
+                    OsUpgrades::Suspended { .. } | OsUpgrades::SwitchedOnLast => with_os_upgrades_off(write),
+                })
+            }
+            Order::Rewrite => Some(policy_patch(set, live, live["properties"]["upgradePolicy"].clone())),
+            Order::AutomaticOsUpgrade(on) => {
+                with_automatic_os_upgrade(live, *on).map(|policy| policy_patch(set, live, policy))
+            }
+            Order::ManualMode if parse::mode(live) == Mode::Manual => None,
+            Order::ManualMode => {
+                self.rolling_policy = live["properties"]["upgradePolicy"][ROLLING_POLICY].clone();
+                Some(self.in_mode(live, Mode::Manual))
+            }
+            Order::RestoreMode if parse::mode(live) == self.last_mode => None,
+            Order::RestoreMode => {
+                Some(self.writer.hand_back(live)?.unwrap_or_else(|| self.in_mode(live, self.last_mode)))
+            }
+            Order::Grow(count) => (capacity(live) < *count).then(|| {
+                let mut body = json!({ "sku": live["sku"] });
+                json::set(&mut body, "sku.capacity", *count);
+                Write { method: Method::PATCH, id: set.clone(), body }
+            }),
+        };
+        Ok(write.map(|Write { method, id, body }| {
+            // Extension routes have no ETag.
+            let etag = live["etag"].as_str().filter(|_| id == *set);
+            let body = Some(body).filter(|body| !body.is_null());
+            Request::new(method, id.at(API_VERSION), body).if_match(etag).repeatable(false)
+        }))
+    }
+
+    fn in_mode(&self, live: &Json, mode: Mode) -> Write {
+        let mut policy = live["properties"]["upgradePolicy"].clone();
+        json::set(&mut policy, "mode", format!("{mode:?}"));
+        if policy[ROLLING_POLICY].is_null() && self.rolling_policy.is_object() {
+            json::set(&mut policy, ROLLING_POLICY, self.rolling_policy.clone());
         }
-    };
-    Ok(write.map(|Write { method, id, body }| {
-        // Extension routes have no ETag.
-        let etag = live["etag"].as_str().filter(|_| id == *set);
-        let body = Some(body).filter(|body| !body.is_null());
-        Request::new(method, id.at(API_VERSION), body).if_match(etag).repeatable(false)
-    }))
+        policy_patch(self.set, live, policy)
+    }
+}
+
+/// By the set's route, also on a Flexible set: a VM that is deleted by its own holds up autoscale for hours.
+fn deletion(set: &ResourceId, live: &Json, ids: &[String]) -> Request {
+    let route = set.at(API_VERSION).join("delete");
+    let is_forced = *json::at(live, "properties.scaleInPolicy.forceDeletion") == true;
+    let route = if is_forced { route.query("forceDeletion", "true") } else { route };
+    Request::post(route, Some(json!({ "instanceIds": ids })))
 }
 
 /// Unless it is forced, Azure only resets an ephemeral OS disk to the image that it has (azure-cli#28670).

@@ -91,6 +91,7 @@ pub fn instance(set: &Json, id: String, member: &Json, vm: &Json) -> Instance {
         zone: text(&vm["zones"][0]).or_else(|| text(&member["zones"][0])),
         role: Role::Member,
         protected: [own, properties].iter().any(|p| p["protectionPolicy"]["protectFromScaleSetActions"] == true),
+        protected_from_scale_in: [own, properties].iter().any(|p| p["protectionPolicy"]["protectFromScaleIn"] == true),
         reported: match own["latestModelApplied"].as_bool() {
             Some(true) => ModelStatus::Current,
             Some(false) => ModelStatus::Stale,

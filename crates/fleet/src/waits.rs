@@ -1,38 +1,52 @@
-//! Waits outside a rollout: for a new set's health, and for a rolling upgrade to end.
+//! Waits outside a rollout: for a new set's health, for a doomed set's drain, and for a rolling upgrade to end.
 
 use std::time::Duration;
 
 use serde_json::Value as Json;
 use vmss_arm::{Client, Context, Error, Request, ResourceId};
-use vmss_rollout::{Ledger, Message, NewSet, Stance, UpgradeStatus, Who, judge_new_set};
+use vmss_rollout::{
+    Direction, Focus, Hook, Instance, Ledger, Message, NewSet, Prospect, Stance, UpgradeStatus, Who,
+    describe_hook_failures,
+};
 
+use crate::execute::INQUIRY;
 use crate::observe::{is_not_allowed, latest_upgrade, observe};
-use crate::{API_VERSION, name_of, parse};
+use crate::{API_VERSION, Surroundings, evidence, hooks, name_of, parse, progress};
 
 const UPGRADE_POLL: Duration = Duration::from_secs(10);
 
-/// `None` if the instances of the new `set` are healthy. With a `rollout` block, waits up to its `health_timeout` and
-/// the message is an error. Without, looks briefly, only where there is a health source, and the message is a warning.
+/// `None` if the instances of the new `set` are healthy. With a `rollout` block, waits up to its `health_timeout`,
+/// soaks them, and the message is an error. Without, looks briefly, only where there is a health source, and the message is a warning.
 pub async fn check_new_set(
     client: &Client,
     ctx: &Context,
     (id, set): (&ResourceId, &Json),
     ledger: &mut Ledger,
     stance: Stance,
+    surroundings: &Surroundings,
 ) -> Option<Message> {
     if !stance.strategy.is_gated() && !parse::has_health_source(set) {
         return None;
     }
-    let (started, name) = (ctx.elapsed(), name_of(id));
+    let name = name_of(id);
+    let mut new_set = NewSet::new(name.clone(), stance);
     let wait = async {
         let mut focus = ledger.focus(Who::Everyone);
         loop {
             let fleet = observe(client, ctx, id, set, &focus).await?;
             ledger.observe(&fleet, &Default::default());
-            match judge_new_set(&name, ledger, &fleet, stance, ctx.elapsed().saturating_sub(started)) {
-                NewSet::Healthy => return Ok(None),
-                NewSet::Unhealthy(message) => return Ok(Some(message)),
-                NewSet::LookAgain { after, focus: awaited } => {
+            let prospect = new_set.judge(ledger, &fleet, ctx.elapsed());
+            progress::publish(client, id, surroundings, new_set.take_progress()).await;
+            match prospect {
+                Prospect::Healthy => return Ok(None),
+                Prospect::Unhealthy { mut message, instances } => {
+                    let ctx = ctx.extended(INQUIRY);
+                    for finding in evidence::gather(client, &ctx, (id, set), &instances, &surroundings.secrets).await {
+                        message.detail += &format!("\n{finding}");
+                    }
+                    return Ok(Some(message));
+                }
+                Prospect::LookAgain { after, focus: awaited } => {
                     focus = awaited;
                     ctx.sleep(after).await?;
                 }
@@ -45,6 +59,23 @@ pub async fn check_new_set(
             detail: format!("{error}\nThe set exists and is in state. `vmss watch` shows its instances."),
         })
     })
+}
+
+/// Runs `before_instance` for every instance that is on, before the set is deleted. The error says what failed.
+pub async fn drain_all(
+    client: &Client,
+    ctx: &Context,
+    (id, set): (&ResourceId, &Json),
+    surroundings: &Surroundings,
+) -> Result<(), String> {
+    let drain = async {
+        let fleet = observe(client, ctx, id, set, &Focus::default()).await?;
+        let serving: Vec<&Instance> = fleet.members().filter(|instance| !instance.is_deallocated()).collect();
+        hooks::run(client, ctx, (id, set), surroundings, (Hook::Before, Direction::Forward), &serving).await
+    };
+    let failures = drain.await.map_err(|error| format!("Could not run before_instance: {error}"))?;
+    let (text, evidence) = describe_hook_failures(Hook::Before, &failures);
+    if failures.is_empty() { Ok(()) } else { Err(format!("{text}\n{}", evidence.join("\n"))) }
 }
 
 /// Returns once no rolling upgrade is running, however the last one ended.

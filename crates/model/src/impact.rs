@@ -5,14 +5,14 @@ use vmss_rollout::{
     Delta, Doubt, Duty, Forecast, Goal, Mode, NewModel, OsUpgrades, Reason, Stance, Standing, Undo, Writes,
 };
 
-use crate::blocks::rollout::{ceiling, policy};
-use crate::blocks::upgrade_policy::OS_UPGRADES;
+use crate::blocks::rollout::{ceiling, policy, stages};
+use crate::blocks::upgrade_policy::POLICY;
+use crate::custody::{Custody, Errand};
 use crate::delta::AN_UPGRADE;
 use crate::effect::Effect;
 use crate::features::Features;
 use crate::history::History;
 use crate::ignored::Ignored;
-use crate::kinds::SetKind;
 use crate::memory::{Memory, Provenance};
 use crate::request::{Requests, Update, Writing};
 use crate::resource::{Family, Resource};
@@ -88,12 +88,15 @@ impl<'a> Impact<'a> {
         let mut change =
             NewModel { from_present, from_baseline: self.since_baseline(self.planned), ..NewModel::default() };
 
+        change.restores_secrets = is_update && self.restores_secrets(&changes, stance, mode);
+        let custody = self.custody(stance, mode, self.errand(&changes, &change, stance), &backlog);
+        let stance = custody.stance;
+
         let (while_stopped, interim) = self.while_stopped(&changes);
-        let forward = match self.writing(&interim, self.planned) {
+        let forward = match self.writing(&interim, &self.written(&custody)) {
             Writing::Update(update) => {
                 change.sends_unrecorded_secrets = update.sends_unrecorded_secrets();
                 change.changes_secrets = changes.iter().any(|change| change.secret);
-                change.restores_secrets = self.restores_secrets(&changes, stance, mode);
                 Writing::Update(if change.restores_secrets {
                     Box::new(self.restoring(*update, stance))
                 } else {
@@ -106,14 +109,23 @@ impl<'a> Impact<'a> {
         let at_least = |wanted: &dyn Fn(&Change) -> bool| {
             usize::from(changes.iter().any(|it| it.unknown && !it.local && wanted(it)))
         };
-        let back = stance.strategy.is_gated().then(|| self.way_back(&forward, at_least(&|_| true))).flatten();
+        let back = stance.strategy.is_gated().then(|| self.way_back(&forward, &custody, at_least(&|_| true))).flatten();
         let (back, undo) = back.unzip();
         let extension =
             (self.resource.family == Family::Extension).then(|| self.settings().get("name").text().trim().to_owned());
-        let requests = Requests { extension, while_stopped, forward, back };
+        let requests = Requests {
+            extension,
+            planned: self.planned,
+            while_stopped,
+            forward,
+            back,
+            handing_back: self.handing_back(&custody),
+        };
         let goal = Goal {
             stance,
-            mode,
+            stages: stages(self.settings()),
+            mode: if custody.takeover.is_some() { Mode::Manual } else { mode },
+            takeover: custody.takeover,
             azure: self.set.azure,
             writes: Writes {
                 while_stopped: requests.stopped_stages().max(at_least(&|it| it.effect == Effect::Deallocate)),
@@ -121,7 +133,9 @@ impl<'a> Impact<'a> {
             },
             change,
             undo,
-            staying: self.set.staying(),
+            staying: custody.staying,
+            resizing: custody.resizing,
+            surge: custody.surge,
             added: self.set.wanted.saturating_sub(self.set.had),
             zones: self.set.zones,
             os_upgrades: self.os_upgrades(&changes, backlog.has_mixed_images),
@@ -132,6 +146,18 @@ impl<'a> Impact<'a> {
             extensions: &self.resource.own_parts(self.prior) | &self.resource.own_parts(self.planned),
         };
         Course { goal, requests, changes }
+    }
+
+    fn errand(&self, changes: &[Change], change: &NewModel, stance: Stance) -> Errand {
+        let ledger = &self.history.ledger;
+        let stops = changes.iter().any(|change| change.effect == Effect::Deallocate);
+        let is_due = ledger.is_due() || ledger.standing(stance).is_unfinished();
+        let is_update = !self.prior.is_null() && !self.planned.is_null();
+        match () {
+            _ if change.from_present.is_empty() && !change.restores_secrets && !stops && !is_due => Errand::None,
+            _ if is_update && !change.restores_secrets && changes.iter().all(|it| it.local) => Errand::WithoutWrite,
+            _ => Errand::WithWrite,
+        }
     }
 
     fn between(&self, from: &Value, to: &Value) -> Update<'a> {
@@ -172,11 +198,16 @@ impl<'a> Impact<'a> {
 
     /// The writes that take back this change and the unproven ones before it. Tags, the count and whatever else the
     /// instances do not run go back only to what they were before this apply.
-    fn way_back(&self, forward: &Writing<'a>, at_least: usize) -> Option<(Writing<'a>, Undo)> {
+    fn way_back(&self, forward: &Writing<'a>, custody: &Custody, at_least: usize) -> Option<(Writing<'a>, Undo)> {
         let (baseline, memory) = self.baseline();
         let (back, reached, from_present) = match forward {
             Writing::Update(update) if !baseline.is_null() => {
                 let mut target = self.prior.clone();
+                if let (Some(Mode::Manual), Family::ScaleSet(kind)) =
+                    (custody.takeover.map(|it| it.last), self.resource.family)
+                {
+                    [kind.mode_path(), POLICY].iter().for_each(|name| target.set(name, self.planned.get(name).clone()));
+                }
                 let earlier = Update::new(self.resource, &baseline, self.prior, &NULL, &memory, &memory.provenance);
                 for change in earlier.changes().iter().filter(|it| self.resource.concerns_instances(it) && !it.local) {
                     if !self.ignored.contains(self.resource.argument_at(&change.path)) {
@@ -230,8 +261,8 @@ impl<'a> Impact<'a> {
     }
 
     fn os_upgrades(&self, changes: &[Change], has_mixed_images: bool) -> OsUpgrades {
-        let is_legacy = self.resource.family == Family::ScaleSet(SetKind::Legacy);
-        let switch = if is_legacy { "automatic_os_upgrade" } else { OS_UPGRADES };
+        let Family::ScaleSet(kind) = self.resource.family else { return OsUpgrades::AsWritten };
+        let switch = kind.os_upgrades_path();
         let changes_image = changes.iter().any(|change| IMAGES.contains(&change.path.head()));
         match (self.prior.at(switch).is_true(), self.planned.at(switch).is_true()) {
             (true, resumed) if changes_image => OsUpgrades::Suspended { resumed },

@@ -14,6 +14,10 @@ pub enum Os {
 }
 
 impl SetKind {
+    pub(crate) fn os_upgrades_path(self) -> &'static str {
+        if self == SetKind::Legacy { "automatic_os_upgrade" } else { crate::blocks::upgrade_policy::OS_UPGRADES }
+    }
+
     pub fn mode_path(self) -> &'static str {
         if self == SetKind::Legacy { "upgrade_policy_mode" } else { "upgrade_mode" }
     }

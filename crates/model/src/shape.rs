@@ -1,8 +1,9 @@
 //! What a rollout must know of a scale set besides the change: its name, mode, policy, count and zones.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use vmss_compute::capacity;
-use vmss_rollout::{AzurePolicy, Mode, SetName};
+use vmss_rollout::{AzurePolicy, Leavers, Mode, SetName};
 
 use crate::blocks::upgrade_policy::POLICY;
 use crate::formats::duration::iso;
@@ -21,6 +22,29 @@ pub struct Shape {
     pub(crate) had: usize,
     pub(crate) wanted: usize,
     pub(crate) zones: usize,
+    /// Who goes first when the count falls.
+    pub(crate) scale_in: Leavers,
+    /// The highest count that Azure allows it.
+    pub(crate) most: usize,
+    pub autoscaler: Autoscaler,
+}
+
+/// The set's autoscale setting. Only the plan of a surge looks for one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Autoscaler {
+    #[default]
+    Absent,
+    Unreadable,
+    /// It takes any higher count back down to this.
+    AtMost(usize),
+}
+
+fn most(has_single_placement_group: bool) -> usize {
+    if has_single_placement_group { 100 } else { 1000 }
+}
+
+fn scale_in(rule: &str) -> Leavers {
+    if rule.eq_ignore_ascii_case("OldestVM") { Leavers::Oldest } else { Leavers::Newest }
 }
 
 impl Shape {
@@ -44,6 +68,9 @@ impl Shape {
             had,
             wanted: planned.at(kind.capacity_path()).number().map_or(had, |wanted| wanted as usize),
             zones: planned.get("zones").texts().count(),
+            scale_in: scale_in(planned.at("scale_in.rule").text()),
+            most: most(planned.get("single_placement_group").is_true()),
+            autoscaler: Autoscaler::Absent,
         }
     }
 
@@ -64,7 +91,15 @@ impl Shape {
             had: capacity(set),
             wanted: capacity(set),
             zones: json::items(set, "zones").len(),
+            scale_in: Leavers::Newest,
+            most: most(*json::at(set, "properties.singlePlacementGroup") == true),
+            autoscaler: Autoscaler::Absent,
         }
+    }
+
+    /// Before the change.
+    pub fn count(&self) -> usize {
+        self.had
     }
 
     /// The instances that exist now and are still wanted.

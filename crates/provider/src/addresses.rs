@@ -4,21 +4,8 @@ use std::collections::HashMap;
 
 use serde_json::{Value as Json, json};
 use vmss_arm::{Client, Context, Error, ResourceId};
+use vmss_fleet::NETWORK_API;
 use vmss_model::json::{at, items, text};
-
-const NETWORK_API: &str = "2023-09-01";
-
-/// The network resources under a Uniform set are served only at older versions.
-pub const SET_NETWORK_API: &str = "2018-10-01";
-
-/// The interfaces at these ids. One that is gone has no addresses.
-pub async fn interfaces(client: &Client, ctx: &Context, ids: Vec<&str>) -> Result<Vec<Json>, Error> {
-    let mut found = Vec::new();
-    for id in ids.into_iter().filter_map(|id| ResourceId::parse(id).ok()) {
-        found.extend(client.get(ctx, &id.at(NETWORK_API)).await?);
-    }
-    Ok(found)
-}
 
 /// The four address attributes, by name. Public addresses that are not among `listed`, by lower-case id, are fetched.
 pub async fn of(

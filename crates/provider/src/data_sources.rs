@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use serde_json::Value as Json;
 use vmss_arm::{Context, Error, ResourceId, Route};
-use vmss_compute::{API_VERSION, MACHINE, SCALE_SET, is_flexible};
+use vmss_compute::{SCALE_SET, is_flexible};
 use vmss_model::data_sources::{DataSource, Subject, placement_in};
-use vmss_model::json::{self, items, text};
+use vmss_model::json::{self, text};
 use vmss_model::{Diagnostic, Value, read_timeout, squeeze};
 use vmss_rollout::{Focus, Health, Instance, ModelStatus, Who};
 
 use crate::Provider;
-use crate::addresses::{self, SET_NETWORK_API};
+use crate::addresses;
 use crate::target::{bad_name, failed};
 
 const SKUS_API: &str = "2021-07-01";
@@ -60,7 +60,7 @@ impl Provider {
         let flexible = is_flexible(set);
         let (mut interfaces, mut public) = (HashMap::<String, Vec<Json>>::new(), HashMap::new());
         if !flexible && !fleet.instances.is_empty() {
-            let list = async |kind| self.client.list(ctx, &id.at(SET_NETWORK_API).join(kind)).await;
+            let list = async |kind| self.client.list(ctx, &id.at(vmss_fleet::SET_NETWORK_API).join(kind)).await;
             for interface in list("networkInterfaces").await? {
                 // Its id ends `virtualMachines/{instance}/networkInterfaces/{name}`.
                 let instance = text(&interface, "id").rsplit('/').nth(2).unwrap_or_default();
@@ -71,7 +71,7 @@ impl Provider {
         let mut all = Vec::new();
         for instance in &fleet.instances {
             let own = match flexible {
-                true => self.interfaces_of_member(ctx, id, instance).await?,
+                true => vmss_fleet::interfaces_of(&self.client, ctx, (id, set), &instance.id).await?,
                 false => interfaces.remove(&instance.id).unwrap_or_default(),
             };
             all.push(describe(
@@ -81,21 +81,6 @@ impl Provider {
             ));
         }
         Ok(all)
-    }
-
-    async fn interfaces_of_member(
-        &self,
-        ctx: &Context,
-        set: &ResourceId,
-        member: &Instance,
-    ) -> Result<Vec<Json>, Error> {
-        let Ok(vm) = ResourceId::new(set.subscription(), set.resource_group(), MACHINE, &member.name) else {
-            return Ok(Vec::new());
-        };
-        let vm = self.client.get(ctx, &vm.at(API_VERSION)).await?.unwrap_or_default();
-        let ids =
-            items(&vm, "properties.networkProfile.networkInterfaces").iter().map(|interface| text(interface, "id"));
-        addresses::interfaces(&self.client, ctx, ids.collect()).await
     }
 }
 

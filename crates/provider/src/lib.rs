@@ -12,11 +12,14 @@ mod plugin;
 mod private;
 mod target;
 
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 use vmss_arm::{CancellationToken, Client, Context, Transport};
+use vmss_fleet::AutoscaleSettings;
 use vmss_model::{Diagnostic, Features, Value};
 use vmss_rollout::Message;
 
@@ -38,6 +41,9 @@ pub struct Provider {
     locks: locks::Locks,
     /// The subscription's regions; empty if they could not be read.
     locations: OnceCell<Vec<String>>,
+    /// By subscription, for the plans of surges. `None` where they could not be read.
+    autoscale_settings: Mutex<HashMap<String, Option<AutoscaleSettings>>>,
+    progress_file: Option<PathBuf>,
 }
 
 impl Provider {
@@ -61,6 +67,8 @@ impl Provider {
             cancel,
             locks: locks::Locks::default(),
             locations: OnceCell::new(),
+            autoscale_settings: Mutex::default(),
+            progress_file: environment(vmss_fleet::PROGRESS_FILE).map(PathBuf::from),
         })
     }
 

@@ -6,21 +6,29 @@ use std::time::Duration;
 use crate::batch_request::{BatchRequest, Landing};
 use crate::fleet::{Mode, UpgradeStatus, Who};
 use crate::gate::{Gate, Verdict, shut};
-use crate::ledger::{Condition, Reason, Standing, Work};
+use crate::hooks::{self, Drain};
+use crate::ledger::{Condition, Event, Reason, Standing, Work};
 use crate::pace::{HEALTH_LAG, Rhythm, UPGRADE_POLL};
 use crate::program::Selection;
-use crate::queue::Queue;
+use crate::progress::Activity;
+use crate::queue::{Queue, Reserve};
 use crate::run::{Run, Sweep};
-use crate::step::{Action, Answer, Cause, Fault, Next};
+use crate::soak::Soak;
+use crate::step::{Action, Answer, Cause, Direction, Fault, Hook, HookFailure, Next};
 use crate::survey::Survey;
 use crate::wording;
 
 const LOOK: Duration = Duration::from_secs(5);
+const PROTECTION_POLL: Duration = Duration::from_secs(30);
 
 pub(crate) struct Batches {
     selection: Selection,
     batch: Batch,
     gate: Gate,
+    /// No batch starts while there is one.
+    soak: Option<Soak>,
+    /// `before_instance` has failed for part of the batch. The rest is seen through first, or it would stay drained.
+    failed_drain: Option<Cause>,
     upgrades: Rhythm,
     reimages: Rhythm,
     health: Rhythm,
@@ -30,24 +38,48 @@ enum Batch {
     /// No batch is open. The next look decides whether one may be.
     Choosing,
     /// The members are chosen, but Azure refuses work on a set while a rolling upgrade of its own is running.
-    Clearing { members: Vec<String> },
+    Clearing {
+        members: Vec<String>,
+    },
+    Draining {
+        members: Vec<String>,
+        drain: Drain,
+    },
+    /// A drain can take long, so another look comes before the work.
+    Drained {
+        members: Vec<String>,
+    },
     /// Each member gets its upgrade, its reimage and its start, as far as it needs them.
-    Working { members: Vec<String>, request: BatchRequest },
+    Working {
+        members: Vec<String>,
+        request: BatchRequest,
+    },
     /// The batch stays open until the gate does.
-    Judging { members: Vec<String> },
+    Judging {
+        members: Vec<String>,
+    },
+    /// `after_instance` is running for the instances that have turned healthy.
+    Verifying {
+        members: Vec<String>,
+        instances: Vec<String>,
+    },
 }
 
 /// What a look calls for.
 enum Choice {
     Start(Vec<String>),
     Wait(Verdict),
+    Verify(Vec<String>),
+    /// Nothing is wrong, and these instances are to be looked at again after this long.
+    Watch(Activity, Duration, BTreeSet<String>),
     Finish,
 }
 
 impl Batches {
     pub fn new(selection: Selection) -> Self {
         let (upgrades, reimages, health) = Default::default();
-        Self { selection, batch: Batch::Choosing, gate: Gate::default(), upgrades, reimages, health }
+        let (batch, gate) = (Batch::Choosing, Gate::default());
+        Self { selection, batch, gate, soak: None, failed_drain: None, upgrades, reimages, health }
     }
 
     pub fn decide(&mut self, run: &mut Run, answer: Option<Answer>) -> Next {
@@ -58,8 +90,21 @@ impl Batches {
                 (Batch::Choosing, run.look(Duration::ZERO, who))
             }
             (Batch::Working { members, request }, Some(answer)) => self.work(run, members, request, answer),
-            (Batch::Choosing, Some(Answer::Fleet(_))) => self.judge(run, Vec::new()),
-            (Batch::Judging { members }, Some(Answer::Fleet(_))) => self.judge(run, members),
+            (Batch::Choosing, Some(Answer::Fleet(_) | Answer::Alerts(_))) => self.judge(run, Vec::new()),
+            (Batch::Judging { members }, Some(Answer::Fleet(_) | Answer::Alerts(_))) => self.judge(run, members),
+            (Batch::Draining { members, drain }, Some(Answer::HookFailures(failures))) => {
+                self.drained(run, members, &drain, &failures)
+            }
+            (Batch::Drained { members }, Some(Answer::Fleet(_))) => match (staleness(run), next_request(run, &members))
+            {
+                (Some(cause), _) => (Batch::Choosing, Next::Failed(cause)),
+                (None, Some(request)) => send(members, request),
+                (None, None) => self.judge(run, members),
+            },
+            (Batch::Verifying { members, instances }, Some(Answer::HookFailures(failures))) => {
+                let failure = hooks::verify(run, &instances, &failures);
+                (unchanged(members), failure.map_or_else(|| sweep(run, Duration::ZERO), Next::Failed))
+            }
             (Batch::Clearing { members }, Some(Answer::Upgrade { latest, .. })) => {
                 if latest.is_some_and(|upgrade| upgrade.status == UpgradeStatus::Running) {
                     (Batch::Clearing { members: Vec::new() }, Next::Ask(UPGRADE_POLL, Action::ReadUpgrade))
@@ -70,7 +115,7 @@ impl Batches {
                     self.open(run, members)
                 }
             }
-            (batch, Some(other)) => (batch, Next::refused("read the scale set's instances", other)),
+            (batch, Some(other)) => (batch, Next::refused("check the instances", other)),
         };
         self.batch = batch;
         next
@@ -85,7 +130,12 @@ impl Batches {
     pub fn doing(&self) -> String {
         match (&self.batch, &self.gate.waiting_for) {
             (Batch::Working { request, .. }, _) => request.doing(),
+            (Batch::Draining { drain, .. }, _) => drain.doing(),
+            (Batch::Verifying { instances, .. }, _) => {
+                format!("running after_instance for {}", wording::instances(instances.iter().map(String::as_str)))
+            }
             (_, Some(reason)) => format!("waiting for healthy instances. {reason}"),
+            (_, None) if self.soak.is_some() => "soaking the instances that have the change".to_owned(),
             (_, None) => "checking the instances".to_owned(),
         }
     }
@@ -107,6 +157,7 @@ impl Batches {
                 None => self.health.start(run.now),
             },
         };
+        run.tell(Activity::AwaitingHealth { instances: members.clone() });
         let next = wait_for(run, delay, members.iter().cloned().collect());
         // A request that never arrived opened no batch. The next one goes through the gate again.
         if !members.iter().any(|id| Work::IN_ORDER.iter().any(|work| run.leg.has_sent(id, *work))) {
@@ -125,45 +176,80 @@ impl Batches {
             return send(members, request);
         }
         let choice = self.choose(run, &members);
-        let unchanged =
-            |members: Vec<String>| if members.is_empty() { Batch::Choosing } else { Batch::Judging { members } };
+        let goes_on = matches!(choice, Choice::Start(_) | Choice::Finish | Choice::Wait(Verdict::Open));
+        let alerts = run.alerts.as_ref().filter(|_| run.leg.direction == Direction::Forward);
+        if let Some(cause) = alerts.and_then(|alerts| alerts.verdict()) {
+            return (unchanged(members), Next::Failed(cause));
+        }
+        let is_deciding = goes_on && run.sweep == Sweep::Current;
+        let read = alerts.and_then(|alerts| alerts.read_needed(is_deciding.then_some(run.seen_at), run.now));
         let pause = run.leg.goal.limits().pause;
         match choice {
             Choice::Wait(Verdict::Failed(cause)) => (unchanged(members), Next::Failed(cause)),
+            _ if let Some(read) = read => (unchanged(members), Next::now(read)),
             Choice::Wait(Verdict::Shut(awaited)) => {
+                if members.is_empty() || self.soak.is_some() {
+                    run.tell(Activity::AwaitingHealth { instances: awaited.iter().cloned().collect() });
+                }
                 (unchanged(members), wait_for(run, self.health.again(run.now).max(LOOK), awaited))
             }
+            Choice::Verify(instances) => {
+                let next = Next::now(Action::RunHook(Hook::After, run.leg.direction, instances.clone()));
+                (Batch::Verifying { members, instances }, next)
+            }
+            // It takes the place of the pause.
+            Choice::Watch(activity, delay, watched) => {
+                run.tell(activity);
+                (Batch::Choosing, wait_for(run, delay, watched))
+            }
             Choice::Start(_) if !members.is_empty() && !pause.is_zero() => {
-                run.sweep = Sweep::Outdated;
-                (Batch::Choosing, run.look(pause, Who::Everyone))
+                run.tell(Activity::Pausing { seconds: pause.as_secs() });
+                (Batch::Choosing, sweep(run, pause))
             }
             // Going on is a decision about every instance, and the last looks have read only some.
-            _ if run.sweep == Sweep::Outdated => (unchanged(members), run.look(Duration::ZERO, Who::Everyone)),
+            _ if run.sweep == Sweep::Outdated => (unchanged(members), sweep(run, Duration::ZERO)),
             Choice::Start(members) if run.leg.goal.mode == Mode::Manual => self.open(run, members),
             Choice::Start(members) => (Batch::Clearing { members }, Next::now(Action::ReadUpgrade)),
             Choice::Finish | Choice::Wait(Verdict::Open) => (Batch::Choosing, Next::Finished),
         }
     }
 
-    fn choose(&mut self, run: &Run, members: &[String]) -> Choice {
+    fn choose(&mut self, run: &mut Run, members: &[String]) -> Choice {
+        if let Some(choice) = self.check_gate(run, members) {
+            return choice;
+        }
+        let survey = Survey::new(run);
+        let waits = |id: &&String| run.ledger.get(id).is_some_and(|record| survey.next_work(id, record).is_some());
+        run.drained = run.drained.iter().filter(waits).cloned().collect();
+        if let Some(cause) = self.failed_drain.clone() {
+            return Choice::Wait(Verdict::Failed(cause));
+        }
+        if let Some(choice) = self.soak_if_due(run) {
+            return choice;
+        }
         let (survey, timeout) = (Survey::new(run), run.leg.goal.limits().health_timeout);
-        if let Some(fleet) = run.seen.as_ref().filter(|fleet| fleet.is_missing_instances()) {
-            let text = format!("Azure lists none of the set's {} instances.", fleet.capacity);
-            return Choice::Wait(self.gate.stuck(Cause::new(Fault::Request, text), &[], timeout, run.now));
-        }
-        let mut blockers = survey.blockers();
-        // Even a member whose health is not judged must be through its work.
-        let at_work = survey.ailing().into_iter().filter(|(id, _)| members.iter().any(|member| member == id));
-        let at_work: Vec<_> = at_work
-            .filter(|each| run.ledger.get(each.0).is_some_and(|it| it.is_busy()) && !blockers.contains(each))
-            .collect();
-        blockers.extend(at_work);
-        if let verdict @ (Verdict::Shut(_) | Verdict::Failed(_)) = self.gate.judge(&blockers, timeout, run.now) {
-            return Choice::Wait(verdict);
-        }
         let mut queue = survey.queue();
-        if queue.is_empty() || (self.selection == Selection::Down && !queue.next_is_down()) {
-            return self.conclude(run, &survey);
+        let is_over = match self.selection {
+            Selection::Down => !queue.next_is_down(),
+            Selection::Harmed => !queue.next_is_harmed(),
+            Selection::First => !queue.next_is_harmed() && run.ledger.first_soak(&run.leg.goal.limits()).is_none(),
+            Selection::Everyone => false,
+        };
+        if is_over && self.selection != Selection::Down {
+            return Choice::Finish;
+        }
+        if queue.is_empty() || is_over {
+            let awaited: Vec<String> = survey.protected().into_iter().map(str::to_owned).collect();
+            return match !awaited.is_empty() && !is_over && !is_held(run) && run.may_wait_for_protected() {
+                true => {
+                    Choice::Watch(Activity::AwaitingProtected { instances: awaited }, PROTECTION_POLL, BTreeSet::new())
+                }
+                false => self.conclude(run, &Survey::new(run)),
+            };
+        }
+        if run.leg.has_surged && queue.reserve == Reserve::Budget && queue.has_healthy() {
+            let text = "The extra instances are gone, perhaps scaled in, so taking another would leave the set short.";
+            return Choice::Wait(Verdict::Failed(Cause::new(Fault::Surge, text.to_owned())));
         }
         let mut batch = queue.next_batch();
         if self.selection == Selection::Down {
@@ -174,6 +260,53 @@ impl Batches {
             return Choice::Wait(self.gate.stuck(over_budget(&queue, &ailing), &ailing, timeout, run.now));
         }
         Choice::Start(batch.into_iter().map(str::to_owned).collect())
+    }
+
+    /// `None` if every instance that answers for the change is healthy and verified.
+    fn check_gate(&mut self, run: &Run, members: &[String]) -> Option<Choice> {
+        let (survey, timeout) = (Survey::new(run), run.leg.goal.limits().health_timeout);
+        if let Some(fleet) = run.seen.as_ref().filter(|fleet| fleet.is_missing_instances()) {
+            let text = format!("Azure lists none of the set's {} instances.", fleet.capacity);
+            return Some(Choice::Wait(self.gate.stuck(Cause::new(Fault::Request, text), &[], timeout, run.now)));
+        }
+        let mut blockers = survey.blockers();
+        // Even a member whose health is not judged must be through its work.
+        let at_work = survey.ailing().into_iter().filter(|(id, _)| members.iter().any(|member| member == id));
+        let at_work: Vec<_> = at_work
+            .filter(|each| run.ledger.get(each.0).is_some_and(|it| it.is_busy()) && !blockers.contains(each))
+            .collect();
+        blockers.extend(at_work);
+        if let Some(Err(cause)) = self.soak.as_mut().map(|soak| soak.note_break(&blockers)) {
+            return Some(Choice::Wait(Verdict::Failed(cause)));
+        }
+        let verifies = run.leg.goal.strategy().checks().after_instance && run.leg.promise.tends_instances();
+        let unverified: Vec<String> =
+            run.ledger.unverified().map(|(id, _)| id.to_owned()).filter(|_| verifies).collect();
+        match self.gate.judge(&blockers, timeout, run.now) {
+            // Those that are well go back into service, whatever becomes of the others.
+            _ if !unverified.is_empty() => Some(Choice::Verify(unverified)),
+            Verdict::Open => None,
+            shut => Some(Choice::Wait(shut)),
+        }
+    }
+
+    /// Starts, goes on with or ends a soak. `None` if none stands in the way.
+    fn soak_if_due(&mut self, run: &mut Run) -> Option<Choice> {
+        let Some(length) = Survey::new(run).soak_due().filter(|_| self.selection != Selection::Down) else {
+            self.soak = None;
+            return None;
+        };
+        let witnesses: BTreeSet<String> = run.ledger.witnesses().map(|(id, _)| id.to_owned()).collect();
+        let soak = self.soak.get_or_insert_with(|| Soak::new(length));
+        soak.length = soak.length.max(length);
+        let left = soak.note_health(witnesses.clone(), run.now);
+        if !left.is_zero() {
+            let activity = Activity::Soaking { seconds: soak.length.as_secs() };
+            return Some(Choice::Watch(activity, soak.interval(witnesses.len(), left), witnesses));
+        }
+        self.soak = None;
+        run.ledger.record(Event::Soaked);
+        None
     }
 
     /// No batch is left. Instances that were sick before get their time to recover, though they need not.
@@ -189,7 +322,7 @@ impl Batches {
         let has_unread = run.ledger.movable().any(|(_, record)| record.condition == Condition::Unread);
         let (fault, text) = match run.ledger.standing(goal.stance) {
             _ if self.selection == Selection::Down || has_unread => return Choice::Finish,
-            _ if !set_aside.is_empty() => {
+            _ if !set_aside.is_empty() && self.selection == Selection::Everyone && !is_held(run) => {
                 let text = format!(
                     "{} {}",
                     wording::ailments(&set_aside, "", ""),
@@ -217,8 +350,41 @@ impl Batches {
         let done = run.leg.batch.map_or(0, |(number, _)| number);
         run.leg.batch = Some((done + 1, done + Survey::new(run).queue().sizes().len()));
         self.gate = Gate::default();
-        send(members, request)
+        let Some(drain) = Drain::of(run, members.iter().map(String::as_str)) else { return send(members, request) };
+        let next = drain.ask(run);
+        (Batch::Draining { members, drain }, next)
     }
+
+    fn drained(
+        &mut self,
+        run: &mut Run,
+        mut members: Vec<String>,
+        drain: &Drain,
+        failures: &[HookFailure],
+    ) -> (Batch, Next) {
+        self.failed_drain = drain.conclude(run, failures);
+        members.retain(|id| !hooks::has_failed(id, failures));
+        match self.failed_drain.take_if(|_| members.is_empty()) {
+            Some(cause) => (Batch::Choosing, Next::Failed(cause)),
+            None => (Batch::Drained { members }, wait_for(run, Duration::ZERO, BTreeSet::new())),
+        }
+    }
+}
+
+fn unchanged(members: Vec<String>) -> Batch {
+    if members.is_empty() { Batch::Choosing } else { Batch::Judging { members } }
+}
+
+/// With every instance protected, a hold's share is none of none, and yet nobody has tried the change.
+fn is_held(run: &Run) -> bool {
+    let (having, total) = run.ledger.share();
+    total > 0 && run.ledger.hold(&run.leg.goal.limits()).is_some_and(|hold| having >= hold)
+}
+
+/// Looks at every instance.
+fn sweep(run: &mut Run, delay: Duration) -> Next {
+    run.sweep = Sweep::Outdated;
+    run.look(delay, Who::Everyone)
 }
 
 fn send(members: Vec<String>, request: BatchRequest) -> (Batch, Next) {
@@ -252,6 +418,11 @@ fn staleness(run: &Run) -> Option<Cause> {
 }
 
 fn over_budget(queue: &Queue<'_>, ailing: &[(&str, crate::fleet::Ailment)]) -> Cause {
+    if queue.reserve == Reserve::Surge {
+        let text =
+            format!("{} No healthy extra instance is free to stand in for another.", wording::ailments(ailing, "", ""));
+        return Cause::new(Fault::Budget, text);
+    }
     let enough = (100 * (queue.down() + 1)).div_ceil(queue.in_service.max(1)).min(100);
     let text = format!(
         "{} max_unhealthy_percent allows {} down at once, so no batch can start. It would at {enough}.",

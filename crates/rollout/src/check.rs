@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use crate::fleet::{Fleet, Who};
 use crate::forecast::Disruption;
+use crate::foresight::{Fate, reassess};
 use crate::ledger::Duty;
 use crate::pace::HEALTH_LAG;
-use crate::program::{Fate, reassess};
 use crate::run::Run;
 use crate::step::{Answer, Cause, Fault, Next};
 use crate::wording;

@@ -60,6 +60,7 @@ pub struct Instance {
     pub role: Role,
     /// Protected from scale set actions.
     pub protected: bool,
+    pub protected_from_scale_in: bool,
     /// Azure's `latestModelApplied`, which a Flexible member lacks.
     pub reported: ModelStatus,
     pub mismatch: Mismatch,
@@ -316,6 +317,11 @@ impl Fleet {
         self.capacity > 0 && self.instances.is_empty()
     }
 
+    /// The instances that `capacity` counts.
+    pub(crate) fn counted(&self) -> impl Iterator<Item = &Instance> {
+        self.instances.iter().filter(|each| each.role != Role::Standby && each.provisioning != Provisioning::Deleting)
+    }
+
     pub(crate) fn has_unread_health(&self) -> bool {
         self.has_health_source && self.members().any(|instance| instance.health == Health::Unread)
     }
@@ -326,7 +332,7 @@ impl Instance {
         matches!(self.provisioning, Provisioning::Creating | Provisioning::Updating)
     }
 
-    pub(crate) fn is_deallocated(&self) -> bool {
+    pub fn is_deallocated(&self) -> bool {
         matches!(self.power.as_deref(), Some("deallocated" | "deallocating"))
     }
 

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::strategy::Stage;
+
 /// The values of `max_disruption`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Disruption {
@@ -35,6 +37,19 @@ pub struct Forecast {
     pub by_us: Option<Movement>,
     /// Those of the moved instances that are behind already.
     pub behind: usize,
+    /// Those that the hold keeps from the change, and the protected ones that are waited for.
+    pub held_back: usize,
+    pub awaited: usize,
+    /// The extra instances that are built, and those already there that are deleted at the end.
+    pub extra: usize,
+    pub surplus: usize,
+    /// A surge is asked for and needed, and the set's count has no room for one.
+    pub lacks_room: bool,
+    /// The soaks ahead: that of the first batch, and then those of the stages.
+    pub soak: Duration,
+    pub stages: Vec<Stage>,
+    /// The change leads back to the proven model, so nothing may delay it.
+    pub reverts: bool,
     pub way_back: WayBack,
     /// The time that the batches take at the very least, and the time that the apply gets unless it is told otherwise.
     pub least_time: Duration,
@@ -109,7 +124,12 @@ impl Forecast {
         self.scope == Scope::Resume
     }
 
-    /// Whether the apply does anything about instances at all.
+    /// Whether the apply adds instances, or does anything about those that are there.
+    pub fn concerns_instances(&self) -> bool {
+        self.scope > Scope::Write
+    }
+
+    /// Whether it does the latter.
     pub fn tends_instances(&self) -> bool {
         self.scope >= Scope::Change
     }

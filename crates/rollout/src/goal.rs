@@ -8,13 +8,16 @@ use serde::{Deserialize, Serialize};
 use crate::fleet::Mode;
 use crate::forecast::Disruption;
 use crate::ledger::{Duty, Ledger, Stance};
-use crate::strategy::{Policy, Strategy};
+use crate::strategy::{Policy, Stage, Strategy};
 
 #[derive(Clone, Debug, Default)]
 pub struct Goal {
     pub stance: Stance,
-    /// The upgrade mode once the change is made.
+    pub stages: Vec<Stage>,
+    /// The upgrade mode in which the instances get the change.
     pub mode: Mode,
+    /// The set is in Manual mode only for the change, so that we can move its instances.
+    pub takeover: Option<Takeover>,
     pub azure: AzurePolicy,
     pub writes: Writes,
     pub change: NewModel,
@@ -23,6 +26,9 @@ pub struct Goal {
     /// How many of the instances that exist are still wanted, and how many more are.
     pub staying: usize,
     pub added: usize,
+    pub resizing: Resizing,
+    /// How many extra instances may stand in for those that are being moved.
+    pub surge: usize,
     pub zones: usize,
     pub os_upgrades: OsUpgrades,
     /// POST `osRollingUpgrade` after the write, as azurerm does for Automatic mode with `latest`.
@@ -31,6 +37,41 @@ pub struct Goal {
     pub ceiling: Option<Disruption>,
     /// The extensions that the resource declares, as keys of [`crate::Model::parts`].
     pub extensions: BTreeSet<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Takeover {
+    /// The mode before the apply, and the one to leave the set in.
+    pub found: Mode,
+    pub last: Mode,
+}
+
+/// Who changes the count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Resizing {
+    /// The change's own write does, if it changes at all.
+    #[default]
+    ByWrite,
+    /// It rises to this once the first batch has passed.
+    AfterFirstBatch(usize),
+    ByDeletion(Deletion),
+}
+
+/// We choose instances and delete them by id: `count` of them, or fewer if that reaches `down_to`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Deletion {
+    pub count: usize,
+    pub down_to: usize,
+    pub leavers: Leavers,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Leavers {
+    /// A scale-in, which keeps the zones balanced as Azure's does.
+    Newest,
+    Oldest,
+    /// The surge of an apply that was killed.
+    Surplus,
 }
 
 /// How many writes make up the change, in this order.
@@ -143,9 +184,19 @@ impl Goal {
         !ledger.has_census() && (self.strategy().is_gated() || ledger.is_due() || writes > 0)
     }
 
+    /// Whether protected instances are waited for, and so may be moved after all.
+    pub(crate) fn awaits_protected(&self) -> bool {
+        !self.limits().wait_for_protected.is_zero()
+    }
+
     /// The limits of the batches that we move ourselves.
     pub(crate) fn limits(&self) -> Policy {
-        let unlimited = |batch_percent| Policy { batch_percent, max_unhealthy_percent: 100, ..Policy::default() };
+        let unlimited = |batch_percent| Policy {
+            batch_percent,
+            max_unhealthy_percent: 100,
+            soak: Duration::ZERO,
+            ..Policy::default()
+        };
         match (self.strategy(), self.mode) {
             (Strategy::Gated(policy), _) => policy,
             (_, Mode::Rolling) => unlimited(self.azure.batch_percent),
@@ -167,6 +218,7 @@ impl Goal {
             change: undo.change,
             undo: None,
             added: 0,
+            resizing: Resizing::ByWrite,
             os_upgrades: OsUpgrades::AsWritten,
             starts_os_upgrade: false,
             ..self.clone()

@@ -9,6 +9,7 @@
 //!
 //! `docs/architecture.md` has the glossary, and `tests/` a simulation whose referee holds the promises.
 
+mod alerts;
 mod await_idle;
 mod batch_request;
 mod batches;
@@ -16,37 +17,47 @@ mod check;
 mod create;
 mod fleet;
 mod forecast;
+mod foresight;
 mod gate;
 mod goal;
 mod health_lag;
+mod hooks;
 mod ledger;
 mod machine;
 mod model;
 mod outcome;
 mod pace;
 mod program;
+mod progress;
 mod queue;
 mod report;
 mod run;
 mod set_request;
+mod shed;
+mod soak;
 mod step;
 mod strategy;
 mod survey;
 mod wording;
 
-pub use create::{NewSet, judge_new_set};
+pub use alerts::{Alert, AlertState};
+pub use create::{NewSet, Prospect};
 pub use fleet::{
     Ailment, Fleet, Focus, Health, Instance, Mismatch, Mode, ModelStatus, PlatformUpgrade, Provisioning, Role, Summary,
     UpgradeStatus, Who,
 };
 pub use forecast::{Disruption, Forecast, Movement, Mover, WayBack};
-pub use goal::{AzurePolicy, Delta, Goal, NewModel, OsUpgrades, Undo, UpgradeCost, Writes};
+pub use foresight::forecast;
+pub use goal::{
+    AzurePolicy, Deletion, Delta, Goal, Leavers, NewModel, OsUpgrades, Resizing, Takeover, Undo, UpgradeCost, Writes,
+};
+pub use hooks::describe_hook_failures;
 pub use ledger::{Backlog, Doubt, Drifted, Duty, Event, Inheritance, Ledger, Reason, Stance, Standing, Work};
 pub use machine::Rollout;
 pub use model::{Digest, Model, Part, Stamp, extension_part};
 pub use outcome::{End, Message, Outcome, SetName};
 pub use pace::{HEALTH_LAG, READ_LAG};
-pub use program::forecast;
-pub use step::{Action, Allowance, Answer, Direction, Order, Step};
-pub use strategy::{OnFailure, Policy, Strategy};
-pub use wording::instances as name_instances;
+pub use progress::{Activity, Progress};
+pub use step::{Action, Allowance, Answer, Direction, Hook, HookFailure, Lookback, Order, Step};
+pub use strategy::{Checks, OnFailure, Policy, Stage, Strategy};
+pub use wording::{ailments as name_ailments, duration as name_duration, instances as name_instances};

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::fleet::Mode;
+
 /// A time on Azure's clock, in microseconds. It is never compared with our own clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Stamp(pub i64);
@@ -26,6 +28,9 @@ pub struct Model {
     pub rest: Digest,
     /// What no instance gets, such as tags. On a Flexible set it can explain why `written` moved.
     pub surroundings: Digest,
+    /// These two are the set's own, and no part of what [`Model::since`] compares.
+    pub count: usize,
+    pub mode: Mode,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

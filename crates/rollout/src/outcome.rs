@@ -13,7 +13,7 @@ pub struct Outcome {
     /// Azure has taken the previous model again: state must go back to its old secrets and triggers.
     pub went_back: bool,
     pub ledger: Ledger,
-    /// The error, unless the rollout finished.
+    /// The error, if there is one.
     pub failure: Option<Message>,
     pub warnings: Vec<Message>,
 }
@@ -21,6 +21,8 @@ pub struct Outcome {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {
     Finished,
+    /// It went as far as `hold_at_percent`, which is no failure.
+    Held,
     Halted,
     /// It failed, and every instance that it had reached is back.
     RolledBack,

@@ -27,7 +27,7 @@ impl Default for Limits {
         Self {
             reads: Bucket::new(18, Duration::from_secs(7)),
             writes: Bucket::new(8, Duration::from_secs(16)),
-            lists: Bucket::new(12, Duration::from_secs(8)),
+            lists: Bucket::new(10, Duration::from_secs(8)),
         }
     }
 }
@@ -39,6 +39,7 @@ impl Limits {
             Action::Look(_) => self.lists.take(list_pages.max(1), self.reads.take(1, wanted)),
             Action::ReadUpgrade | Action::PollSet => self.reads.take(1, wanted),
             Action::PollOperation | Action::Send(Order::Instances(..)) => wanted,
+            Action::ReadAlerts(_) | Action::RunHook(..) | Action::Investigate(_) => wanted,
             // A write to the model reads the set before and after.
             Action::Send(_) => self.writes.take(1, self.reads.take(2, wanted)),
         }

@@ -2,33 +2,48 @@
 
 use std::collections::VecDeque;
 
+use crate::goal::Goal;
 use crate::ledger::{Blame, Condition, Ledger, Record};
-use crate::strategy::{Policy, Strategy};
 
 /// Hands out batches on the assumption that each one passes. An apply takes only the first, and then looks again.
 pub(crate) struct Queue<'a> {
     waiting: VecDeque<Entry<'a>>,
+    /// How many more would be waiting, but for the hold.
+    pub held_back: usize,
     batch_size: usize,
+    /// How many instances may be down at once, and how many are.
     pub budget: usize,
-    /// The instances that the budget counts, and those of them that are down.
-    pub in_service: usize,
     down: usize,
+    pub reserve: Reserve,
+    pub in_service: usize,
     /// How many healthy instances have yet to take the change well before whole batches follow.
     pub canaries: usize,
+    /// How many instances have the change, and the numbers at which a stage ends.
+    having: usize,
+    stops: Vec<usize>,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+/// What lets an instance be taken out of service.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reserve {
+    /// `max_unhealthy_percent`.
+    Budget,
+    /// A healthy extra instance, so that healthy capacity stays as it was.
+    Surge,
+}
+
 struct Entry<'a> {
     rank: Rank,
-    zone: &'a Option<String>,
-    /// Length first puts "9" before "10".
-    id: (usize, &'a str),
+    id: &'a str,
+    record: &'a Record,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Rank {
     /// Down since an unproven change reached it. If the next one does not cure it, no healthy instance should follow.
     Harmed,
+    /// Healthy, and to be deleted in the end, so the best canary.
+    Expendable,
     /// Down for a reason of its own, so taking it costs nothing.
     Sick,
     Healthy,
@@ -37,35 +52,73 @@ enum Rank {
 }
 
 impl<'a> Queue<'a> {
-    pub fn new(ledger: &'a Ledger, strategy: Strategy, limits: Policy, waits: impl Fn(&str, &Record) -> bool) -> Self {
-        let rank = |record: &Record| match ledger.ailment(record, strategy) {
-            Some(_) if record.is_judged() => Rank::Harmed,
+    /// `unbuilt` extra instances are counted as if they were there and healthy.
+    pub fn new(ledger: &'a Ledger, goal: &Goal, unbuilt: usize, waits: impl Fn(&str, &Record) -> bool) -> Self {
+        let limits = goal.limits();
+        let rank = |record: &Record| match ledger.ailment(record, goal.strategy()) {
+            Some(_) if record.is_judged() || !record.stays() => Rank::Harmed,
             Some(_) => Rank::Sick,
             None if record.condition == Condition::Evicted || record.ailment().is_some() => Rank::Parked,
+            None if !record.stays() => Rank::Expendable,
             None => Rank::Healthy,
         };
         // Protecting a broken instance is how its owner takes it out of the rollout, so it uses none of the budget.
-        let counted = || {
-            let ranks = ledger.records().map(|(_, record)| (rank(record), record.protected));
-            ranks.filter(|(rank, protected)| *rank == Rank::Healthy || (*rank != Rank::Parked && !protected))
+        let counted = |stays: bool| {
+            let ranks =
+                ledger.records().filter(move |(_, it)| it.stays() == stays).map(|(_, it)| (rank(it), it.protected));
+            let counts = |(rank, protected): &(Rank, bool)| match rank {
+                Rank::Healthy | Rank::Expendable => true,
+                Rank::Harmed | Rank::Sick => !protected,
+                Rank::Parked => false,
+            };
+            ranks.filter(counts).map(|(rank, _)| rank)
         };
-        let in_service = counted().count();
-        let has_passed = |record: &Record| {
-            record.condition == Condition::Healthy && record.blame != Blame::Excused && ledger.has_everything(record)
+        let those = |stays: bool, wanted: Rank| counted(stays).filter(|rank| *rank == wanted).count();
+        let (in_service, extras) = (counted(true).count(), counted(false).count() + unbuilt);
+        // The way back does not stop for extra instances that are beyond cure.
+        let may_serve = |(id, record): (&str, &Record)| rank(record) == Rank::Expendable || waits(id, record);
+        let surges = limits.surge_percent > 0
+            && extras > 0
+            && (ledger.is_on_trial() || unbuilt > 0 || ledger.leavers().any(may_serve));
+        let (reserve, budget, down) = match surges {
+            true => (Reserve::Surge, extras, those(true, Rank::Harmed) + those(false, Rank::Harmed)),
+            false => (Reserve::Budget, limits.budget(in_service), in_service - those(true, Rank::Healthy)),
         };
-        let passed = ledger.movable().filter(|(_, record)| record.is_judged() && has_passed(record)).count();
-        let entry =
-            |(id, record): (&'a str, &'a Record)| Entry { rank: rank(record), zone: &record.zone, id: (id.len(), id) };
-        let mut waiting: Vec<_> = ledger.movable().filter(|(id, record)| waits(id, record)).map(entry).collect();
-        waiting.sort();
-        Self {
-            waiting: waiting.into(),
-            batch_size: limits.batch_size(in_service),
-            budget: limits.budget(in_service),
+        let passed = ledger.witnesses().filter(|(_, record)| record.is_judged()).count();
+        let wanted = ledger.movable().filter(|(id, record)| waits(id, record));
+        let mut queue = Self {
+            waiting: wanted.map(|(id, record)| Entry { rank: rank(record), id, record }).collect(),
+            held_back: 0,
+            batch_size: limits.batch_size(in_service, budget),
+            budget,
+            down,
+            reserve,
             in_service,
-            down: counted().filter(|(rank, _)| *rank != Rank::Healthy).count(),
-            canaries: limits.canary_instances.saturating_sub(passed),
-        }
+            canaries: if reserve == Reserve::Surge { 0 } else { limits.canary_instances.saturating_sub(passed) },
+            having: ledger.share().0,
+            stops: ledger.stages_ahead(&goal.stages).into_iter().map(|(size, _)| size).collect(),
+        };
+        queue.put_in_order(ledger.hold(&limits), ledger.is_on_trial());
+        queue
+    }
+
+    fn put_in_order(&mut self, hold: Option<usize>, is_on_trial: bool) {
+        self.waiting.make_contiguous().sort_by_key(|&Entry { rank, id, record }| {
+            // A held share is there to be judged, which a sick instance cannot be.
+            let goes_last = hold.is_some() && rank > Rank::Expendable && rank != Rank::Healthy;
+            // Whoever has an earlier unproven change loses it first. Length puts "9" before "10".
+            (goes_last, rank, record.blame == Blame::Untouched, &record.zone, id.len(), id)
+        });
+        let (all, mut room) = (self.waiting.len(), hold.map_or(usize::MAX, |hold| hold.saturating_sub(self.having)));
+        self.waiting.retain(|entry| {
+            let fits = room > 0 || entry.rank <= Rank::Expendable;
+            room = room.saturating_sub(entry.record.stays().into());
+            fits
+        });
+        self.held_back = all - self.waiting.len();
+        // An instance that is to be deleted is worth moving only to stand in for another, or to be its canary.
+        let is_needed = self.reserve == Reserve::Surge && self.has_healthy();
+        self.waiting.retain(|it| it.record.stays() || (is_needed && (is_on_trial || it.rank == Rank::Harmed)));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -73,7 +126,16 @@ impl<'a> Queue<'a> {
     }
 
     pub fn next_is_down(&self) -> bool {
-        self.waiting.front().is_some_and(|entry| entry.rank <= Rank::Sick)
+        self.waiting.front().is_some_and(|entry| matches!(entry.rank, Rank::Harmed | Rank::Sick))
+    }
+
+    pub fn next_is_harmed(&self) -> bool {
+        self.waiting.front().is_some_and(|entry| entry.rank == Rank::Harmed)
+    }
+
+    /// Whether an instance that serves is still to be taken.
+    pub fn has_healthy(&self) -> bool {
+        self.waiting.iter().any(|entry| entry.rank == Rank::Healthy)
     }
 
     pub fn down(&self) -> usize {
@@ -83,26 +145,33 @@ impl<'a> Queue<'a> {
     /// 10 instances at 20% may have 2 down. One is already unhealthy, so the batch is that one (taking it costs
     /// nothing) and one healthy instance. It is empty if the budget has no room.
     pub fn next_batch(&mut self) -> Vec<&'a str> {
-        let Some(Entry { rank: first, zone, .. }) = self.waiting.front().map(|entry| Entry { ..*entry }) else {
-            return Vec::new();
-        };
+        let Some(&Entry { rank: first, record: leader, .. }) = self.waiting.front() else { return Vec::new() };
         // Only a healthy instance can be a canary, and it goes with no other.
         let is_canary = self.canaries > 0 && first == Rank::Healthy;
         let takes_healthy = first == Rank::Healthy || (first == Rank::Sick && self.canaries == 0);
-        let size = if is_canary { self.canaries } else { self.batch_size };
+        let to_stop = self.stops.iter().find(|stop| **stop > self.having).map(|stop| stop - self.having);
+        let size = match to_stop {
+            _ if is_canary => self.canaries,
+            Some(to_stop) if first > Rank::Expendable => self.batch_size.min(to_stop),
+            _ => self.batch_size,
+        };
         let mut spare = if takes_healthy { self.budget.saturating_sub(self.down) } else { 0 };
         let mut batch = Vec::new();
-        while let Some(entry) = self.waiting.front().filter(|entry| batch.len() < size && entry.zone == zone) {
+        while let Some(entry) = self.waiting.front().filter(|it| batch.len() < size && it.record.zone == leader.zone) {
             match entry.rank {
+                // Those before it are what a surge tries the change on.
+                rank if self.reserve == Reserve::Surge && first <= Rank::Expendable && rank != first => break,
                 Rank::Healthy if spare == 0 => break,
                 Rank::Healthy => spare -= 1,
-                Rank::Harmed | Rank::Sick => self.down -= 1,
-                Rank::Parked => {}
+                Rank::Sick if self.reserve == Reserve::Surge => {}
+                Rank::Harmed | Rank::Sick => self.down = self.down.saturating_sub(1),
+                Rank::Expendable | Rank::Parked => {}
             }
             if matches!(entry.rank, Rank::Healthy | Rank::Harmed) {
                 self.canaries = self.canaries.saturating_sub(1);
             }
-            batch.push(entry.id.1);
+            self.having += usize::from(entry.record.stays());
+            batch.push(entry.id);
             self.waiting.pop_front();
         }
         batch
@@ -126,12 +195,41 @@ impl<'a> Queue<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::time::Duration;
+
     use crate::fleet::Mode;
+    use crate::goal::{Delta, NewModel};
+    use crate::ledger::{Event, Stance};
+    use crate::strategy::{Policy, Stage, Strategy};
+
+    fn staged(policy: Policy, percents: &[usize], instances: usize, zones: usize) -> Vec<usize> {
+        let mut ledger = Ledger::default().supposing(instances, zones, Mode::Manual);
+        let delta = Delta { upgrade: Some(Default::default()), new_disk: false };
+        ledger.record(Event::Changed(&NewModel { from_present: delta, from_baseline: delta, ..NewModel::default() }));
+        let stages = percents.iter().map(|&percent| Stage { percent, soak: Duration::ZERO }).collect();
+        let goal = Goal {
+            stance: Stance { strategy: Strategy::Gated(policy), ..Stance::default() },
+            stages,
+            surge: policy.surge(instances),
+            ..Goal::default()
+        };
+        Queue::new(&ledger, &goal, policy.surge(instances), |_, _| true).sizes().into_iter().map(|it| it.0).collect()
+    }
 
     fn sizes(policy: Policy, instances: usize, zones: usize) -> Vec<usize> {
-        let ledger = Ledger::default().supposing(instances, zones, Mode::Manual);
-        let queue = Queue::new(&ledger, Strategy::Gated(policy), policy, |_, _| true);
-        queue.sizes().into_iter().map(|(size, _)| size).collect()
+        staged(policy, &[], instances, zones)
+    }
+
+    #[test]
+    fn no_batch_crosses_a_stage_or_a_hold() {
+        assert_eq!(staged(Policy::default(), &[10, 50], 20, 0), [2, 4, 4, 4, 4, 2]);
+        assert_eq!(sizes(Policy { hold_at_percent: Some(25), ..Policy::default() }, 10, 0), [2, 1]);
+    }
+
+    #[test]
+    fn under_a_surge_the_extra_instances_are_the_canary_and_the_budget() {
+        let policy = Policy { surge_percent: 30, batch_percent: 100, canary_instances: 1, ..Policy::default() };
+        assert_eq!(sizes(policy, 10, 0), [3, 3, 3, 1]);
     }
 
     #[test]

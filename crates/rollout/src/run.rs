@@ -3,14 +3,16 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::fleet::{Fleet, Who};
+use crate::alerts::AlertWatch;
+use crate::fleet::{Fleet, Mode, Who};
 use crate::forecast::Forecast;
 use crate::goal::Goal;
 use crate::health_lag::HealthLag;
-use crate::ledger::{Condition, Event, Ledger, Work};
+use crate::ledger::{Condition, Event, Ledger, Possession, Work};
 use crate::model::Model;
 use crate::pace::{HEALTH_LAG, READ_LAG};
 use crate::program::beginning;
+use crate::progress::{Activity, Journal};
 use crate::step::{Action, Direction, Next};
 
 pub(crate) struct Run {
@@ -19,6 +21,7 @@ pub(crate) struct Run {
     pub leg: Leg,
     /// The latest look.
     pub seen: Option<Fleet>,
+    pub seen_at: Duration,
     pub sweep: Sweep,
     /// An earlier look may show the fleet as it was before our last order.
     pub fresh_from: Duration,
@@ -30,6 +33,12 @@ pub(crate) struct Run {
     /// The instances that were down when the apply began.
     pub down_before: BTreeSet<String>,
     pub os_upgrade_switch: Switch,
+    pub custody: Custody,
+    /// The instances for which `before_instance` has passed, until their move is over.
+    pub drained: BTreeSet<String>,
+    /// From the first read of the alerts, if the apply watches any.
+    pub alerts: Option<AlertWatch>,
+    pub journal: Journal,
 }
 
 /// One direction of an apply: the change, or its rollback.
@@ -49,6 +58,10 @@ pub(crate) struct Leg {
     pub last_setback: Option<String>,
     /// The batch at hand, and how many there will be.
     pub batch: Option<(usize, usize)>,
+    /// It has had extra instances, and must not go on without them. The way back to the proven model may.
+    pub has_surged: bool,
+    /// When it first had only protected instances left.
+    waiting_since: Option<Duration>,
 }
 
 /// How far the ledger has been told of the goal. A write that Azure refuses must leave nothing behind.
@@ -86,6 +99,15 @@ pub(crate) enum Switch {
     Off,
 }
 
+/// Whose the instances are to move.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Custody {
+    /// The set is in the upgrade mode that it is meant to have, or in the one that it was found in.
+    Usual,
+    /// It is in Manual mode for the change, or may be.
+    TakenOver,
+}
+
 impl Leg {
     pub fn new(direction: Direction, goal: Goal, promise: Forecast) -> Self {
         Self {
@@ -99,6 +121,8 @@ impl Leg {
             given_up: BTreeSet::new(),
             last_setback: None,
             batch: None,
+            has_surged: false,
+            waiting_since: None,
         }
     }
 
@@ -114,7 +138,13 @@ impl Leg {
 
 impl Run {
     pub fn new(goal: Goal, ledger: Ledger, promise: Forecast) -> Self {
+        let is_taken_over = goal.takeover.is_some_and(|takeover| takeover.found == Mode::Manual);
         Self {
+            custody: if is_taken_over { Custody::TakenOver } else { Custody::Usual },
+            drained: BTreeSet::new(),
+            alerts: None,
+            journal: Journal::default(),
+            seen_at: Duration::ZERO,
             ledger,
             now: Duration::ZERO,
             leg: Leg::new(Direction::Forward, goal, promise),
@@ -142,7 +172,27 @@ impl Run {
         } else if self.ledger.movable().any(|(_, record)| record.condition == Condition::Unread) {
             self.sweep = Sweep::Outdated;
         }
-        self.seen = Some(fleet);
+        (self.seen, self.seen_at) = (Some(fleet), self.now);
+    }
+
+    /// Azure takes a return to Automatic or Rolling mode, or to automatic OS upgrade, as its cue to move every stale
+    /// instance, and would finish what has just failed.
+    pub fn may_hand_over(&self) -> bool {
+        self.leg.commitment != Commitment::Unsure
+            && !self.ledger.movable().any(|(_, record)| record.possession == Possession::Lacks)
+    }
+
+    /// A write that concerns no instance is no rollout, and has no events.
+    pub fn tell(&mut self, activity: Activity) {
+        if self.leg.promise.concerns_instances() {
+            self.journal.note(activity, &self.ledger, self.leg.direction, self.leg.batch);
+        }
+    }
+
+    /// Whether `wait_for_protected` has time left. It starts with the first call.
+    pub fn may_wait_for_protected(&mut self) -> bool {
+        let since = *self.leg.waiting_since.get_or_insert(self.now);
+        self.now.saturating_sub(since) < self.leg.goal.limits().wait_for_protected
     }
 
     /// The apply now answers for the instances, and the next plan shows whatever it leaves undone.

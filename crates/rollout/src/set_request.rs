@@ -7,7 +7,8 @@ use crate::fleet::{Ailment, Mode, PlatformUpgrade, UpgradeStatus, Who};
 use crate::ledger::{Event, Possession, Record};
 use crate::model::Model;
 use crate::pace::{READ_LAG, Rhythm, UPGRADE_POLL};
-use crate::run::{AzureTurn, Commitment, Run, Switch};
+use crate::progress::Activity;
+use crate::run::{AzureTurn, Commitment, Custody, Run, Switch};
 use crate::step::{Action, Answer, Cause, Direction, Fault, Next, Order};
 use crate::wording;
 
@@ -180,6 +181,7 @@ impl SetRequest {
     fn note_unsure(&self, run: &mut Run) {
         match self.order {
             Order::AutomaticOsUpgrade(false) => run.os_upgrade_switch = Switch::Off,
+            Order::ManualMode => run.custody = Custody::TakenOver,
             Order::Write { .. } => run.leg.commitment = run.leg.commitment.max(Commitment::Unsure),
             _ => {}
         }
@@ -195,10 +197,14 @@ impl SetRequest {
                 run.os_upgrade_switch = if on { Switch::AsFound } else { Switch::Off };
                 run.note_write(false, model);
             }
-            Order::Rewrite => run.note_write(false, model),
+            Order::ManualMode | Order::RestoreMode => {
+                run.custody = if self.order == Order::ManualMode { Custody::TakenOver } else { Custody::Usual };
+                run.note_write(false, model);
+            }
+            Order::Rewrite | Order::Grow(_) => run.note_write(false, model),
             Order::StartOsUpgrade => run.ledger.record(Event::OsUpgrade { owed: false }),
             Order::Instances(work, ref ids) => ids.iter().for_each(|id| run.ledger.record(Event::Accepted(work, id))),
-            Order::CancelUpgrade | Order::Deallocate => {}
+            Order::CancelUpgrade | Order::Deallocate | Order::Delete(_) => {}
         }
     }
 
@@ -239,7 +245,10 @@ impl SetRequest {
             following.sighting = Sighting::Upgrade;
         }
         match ours {
-            Some(upgrade) if upgrade.status == UpgradeStatus::Running => Next::Ask(UPGRADE_POLL, Action::ReadUpgrade),
+            Some(PlatformUpgrade { status: UpgradeStatus::Running, succeeded, in_progress, pending, .. }) => {
+                run.tell(Activity::AzureUpgrading { done: succeeded, remaining: in_progress + pending });
+                Next::Ask(UPGRADE_POLL, Action::ReadUpgrade)
+            }
             Some(upgrade) => self.upgrade_ended(run, upgrade),
             // A lagging read has shown the earlier upgrade again.
             None if following.sighting == Sighting::Upgrade => Next::Ask(UPGRADE_POLL, Action::ReadUpgrade),
@@ -292,6 +301,7 @@ impl SetRequest {
         let has_fewer_left = matches!(following.sighting, Sighting::Movement(earlier) if left < earlier);
         if is_at_work || has_fewer_left {
             (following.sighting, following.since) = (Sighting::Movement(left), run.now);
+            run.tell(Activity::AzureUpgrading { done: run.ledger.share().0, remaining: left });
             return Next::Ask(UPGRADE_POLL, Action::ReadUpgrade);
         }
         let quiet = run.now.saturating_sub(following.since);
@@ -345,12 +355,15 @@ impl SetRequest {
     /// Azure's rolling upgrade gives up over any unhealthy instance, also one that the change has nothing to do with
     /// or is meant to cure. Then our own batches take over, and judge for themselves.
     fn blame(&mut self, run: &mut Run, failure: String, may_be_harmless: bool) -> Next {
+        if matches!(self.order, Order::Grow(_)) && goes_on_with_fewer_extras(run) {
+            return Next::Finished;
+        }
         let (goal, ledger) = (&run.leg.goal, &run.ledger);
         let has_the_model =
             |id: &str| ledger.get(id).is_some_and(|record| ledger.has_everything(record) || record.is_busy());
         let is_new_harm = |&(id, ailment): &(&str, Ailment)| match run.down_before.contains(id) {
             true => has_the_model(id) && ailment != Ailment::Deallocated,
-            false => !(may_be_harmless && ailment.is_passing()),
+            false => !may_be_harmless || (has_the_model(id) && !ailment.is_passing()),
         };
         let has_harmed = ledger.harmed(goal.strategy()).any(|harm| is_new_harm(&harm));
         let has_excuse = goal.mode != Mode::Manual && (may_be_harmless || !run.down_before.is_empty()) && !has_harmed;
@@ -385,6 +398,15 @@ impl Reply {
     fn poll(self) -> Action {
         if self == Self::Lost { Action::PollSet } else { Action::PollOperation }
     }
+}
+
+/// Azure may put extra instances in a zone that is down. Those that did find room are enough to go on with.
+fn goes_on_with_fewer_extras(run: &mut Run) -> bool {
+    let (unplaced, placed): (Vec<_>, Vec<_>) = run.ledger.leavers().partition(|(_, record)| record.start_owed);
+    let is_only_theirs = !run.ledger.records().any(|(_, record)| record.stays() && record.start_owed);
+    let goes_on = !unplaced.is_empty() && !placed.is_empty() && is_only_theirs;
+    run.leg.given_up.extend(unplaced.into_iter().map(|(id, _)| id.to_owned()).filter(|_| goes_on));
+    goes_on
 }
 
 fn idle(run: &Run, earlier: Option<AzureTurn>) -> Phase {

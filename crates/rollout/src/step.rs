@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
+use crate::alerts::Alert;
 use crate::fleet::{Fleet, Focus, Mode, PlatformUpgrade};
 use crate::ledger::Work;
 use crate::model::Model;
@@ -30,6 +33,44 @@ pub enum Action {
     PollSet,
     /// Answered by `Accepted`, `Unneeded`, `NotNow` or `Lost`. Never sent twice by the loop.
     Send(Order),
+    /// Answered by `Alerts`. A rule that is missing or disabled is a refusal.
+    ReadAlerts(Lookback),
+    /// For all of these instances at once. Answered by `HookFailures`.
+    RunHook(Hook, Direction, Vec<String>),
+    /// Why these instances are unwell. Answered by `Findings`, whatever goes wrong.
+    Investigate(Vec<String>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lookback {
+    /// The alerts that fired in the last hour.
+    Hour,
+    /// Those of the last day, and every older one that is still firing.
+    All,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hook {
+    Before,
+    After,
+}
+
+impl Hook {
+    pub fn argument(self) -> &'static str {
+        match self {
+            Self::Before => "before_instance",
+            Self::After => "after_instance",
+        }
+    }
+}
+
+/// One instance's run of a hook that did not end well.
+#[derive(Clone, Debug)]
+pub struct HookFailure {
+    pub instance: String,
+    /// Completes "It …", as in "exited with 1".
+    pub how: String,
+    pub last_lines: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,6 +81,13 @@ pub enum Order {
     },
     /// A write that changes nothing. It makes Azure take up unfinished work again.
     Rewrite,
+    ManualMode,
+    /// Back to the upgrade mode and policy that the set is to have.
+    RestoreMode,
+    /// Raise the count to this, unless it is there already.
+    Grow(usize),
+    /// Azure lowers the count by itself.
+    Delete(Vec<String>),
     AutomaticOsUpgrade(bool),
     StartOsUpgrade,
     CancelUpgrade,
@@ -49,9 +97,11 @@ pub enum Order {
 }
 
 /// Whether the change is being made or taken back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Direction {
     Forward,
+    #[serde(rename = "rollback")]
     Back,
 }
 
@@ -61,11 +111,15 @@ pub enum Allowance {
     Apply,
     /// As long as the apply had. Ctrl-C ends it.
     Rollback,
+    /// The same, to delete the extra instances of a rollout that has halted.
+    Tidy,
+    /// A minute, to find out why instances are unwell. Ctrl-C ends it.
+    Inquiry,
     /// A few seconds, also after Ctrl-C, to see where things stand.
     Glance,
     /// A quarter of an hour, also after Ctrl-C, to start the instances that we deallocated.
     Restart,
-    /// About a minute, also after Ctrl-C, to put automatic OS upgrade back.
+    /// About a minute, also after Ctrl-C, to put the upgrade mode or automatic OS upgrade back.
     Restore,
 }
 
@@ -77,6 +131,9 @@ pub enum Answer {
         mode: Mode,
         latest: Option<PlatformUpgrade>,
     },
+    Alerts(Vec<Alert>),
+    HookFailures(Vec<HookFailure>),
+    Findings(Vec<String>),
     Running,
     Succeeded,
     Failed(String),
@@ -124,11 +181,13 @@ impl Next {
 pub(crate) struct Cause {
     pub fault: Fault,
     pub text: String,
+    /// What others said of it: a hook, an extension, Azure. It goes into the error and into no event.
+    pub evidence: Vec<String>,
 }
 
 impl Cause {
     pub fn new(fault: Fault, text: String) -> Self {
-        Self { fault, text }
+        Self { fault, text, evidence: Vec::new() }
     }
 }
 
@@ -136,6 +195,13 @@ impl Cause {
 pub(crate) enum Fault {
     /// Instances that the change reached are not healthy.
     Gate,
+    /// An alert has fired, or `after_instance` has failed.
+    Alert,
+    Verification,
+    /// `before_instance` has failed.
+    Drain,
+    /// The extra instances cannot stand in for others, or cannot be deleted.
+    Surge,
     /// No instance is healthy, and none was before.
     Unproven,
     /// Too many instances are down, for reasons of their own, to take any more.
@@ -154,6 +220,21 @@ pub(crate) enum Fault {
 impl Order {
     /// Whether it changes the set's JSON, and so must be built from a fresh read.
     pub fn changes_model(&self) -> bool {
-        matches!(self, Self::Write { .. } | Self::Rewrite | Self::AutomaticOsUpgrade(_))
+        matches!(
+            self,
+            Self::Write { .. }
+                | Self::Rewrite
+                | Self::ManualMode
+                | Self::RestoreMode
+                | Self::Grow(_)
+                | Self::AutomaticOsUpgrade(_)
+        )
+    }
+}
+
+impl Fault {
+    /// Whether it speaks against the change itself.
+    pub fn condemns(self) -> bool {
+        matches!(self, Self::Gate | Self::Alert | Self::Verification | Self::Azure)
     }
 }

@@ -27,6 +27,29 @@ pub struct Policy {
     pub max_unhealthy_percent: usize,
     pub health_timeout: Duration,
     pub pause: Duration,
+    /// How long the first batch must stay healthy.
+    pub soak: Duration,
+    pub hold_at_percent: Option<usize>,
+    pub surge_percent: usize,
+    pub wait_for_protected: Duration,
+    pub hook_timeout: Duration,
+    pub checks: Checks,
+}
+
+/// Which of the block's lists have entries. The stages are in the goal, and the rest is the executor's to know.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Checks {
+    pub stages: bool,
+    pub alerts: bool,
+    pub before_instance: bool,
+    pub after_instance: bool,
+}
+
+/// Once `percent` of the instances have the change, they must stay healthy for `soak`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stage {
+    pub percent: usize,
+    pub soak: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +70,18 @@ impl Strategy {
         self.policy().is_some()
     }
 
+    pub(crate) fn checks(self) -> Checks {
+        self.policy().map(|policy| policy.checks).unwrap_or_default()
+    }
+
+    /// The same strategy once an apply has seen its soaks, alerts and hooks through.
+    pub(crate) fn satisfied(self) -> Strategy {
+        match self {
+            Self::Gated(policy) => Self::Gated(Policy { soak: Duration::ZERO, checks: Checks::default(), ..policy }),
+            other => other,
+        }
+    }
+
     /// Whether it brings instances what only a new OS disk can: custom data, a password, keys.
     pub fn reimages(self) -> bool {
         matches!(self, Self::Gated(_) | Self::AsAzurerm { reimage: true })
@@ -62,6 +97,12 @@ impl Default for Policy {
             max_unhealthy_percent: 20,
             health_timeout: Duration::from_secs(600),
             pause: Duration::ZERO,
+            soak: Duration::from_secs(300),
+            hold_at_percent: None,
+            surge_percent: 0,
+            wait_for_protected: Duration::ZERO,
+            hook_timeout: Duration::from_secs(900),
+            checks: Checks::default(),
         }
     }
 }
@@ -73,10 +114,20 @@ impl Policy {
         share(total, self.max_unhealthy_percent).max(1)
     }
 
-    /// The largest batch in a healthy set of `total` instances. 10 instances with batches of 50%
-    /// and 20% allowed down go 2 at a time.
-    pub(crate) fn batch_size(&self, total: usize) -> usize {
-        share(total, self.batch_percent).clamp(1, self.budget(total))
+    /// The largest batch in a healthy set of `total` instances, of which `budget` may be down. 10 instances with
+    /// batches of 50% and 2 allowed down go 2 at a time.
+    pub(crate) fn batch_size(&self, total: usize, budget: usize) -> usize {
+        share(total, self.batch_percent).min(budget).max(1)
+    }
+
+    /// How many extra instances to build beside `count`.
+    pub fn surge(&self, count: usize) -> usize {
+        if self.surge_percent == 0 { 0 } else { share(count, self.surge_percent).max(1) }
+    }
+
+    /// Whether it asks for something that Azure's rolling upgrade cannot do.
+    pub fn is_beyond_azure(&self) -> bool {
+        self.canary_instances > 0 || self.surge_percent > 0 || self.checks != Checks::default()
     }
 
     /// A rollback has nothing to try out, and no time to lose.
@@ -87,4 +138,9 @@ impl Policy {
 
 fn share(total: usize, percent: usize) -> usize {
     total.saturating_mul(percent.min(100)) / 100
+}
+
+/// 10% of 15 instances is 2.
+pub(crate) fn share_rounded_up(total: usize, percent: usize) -> usize {
+    total.saturating_mul(percent.min(100)).div_ceil(100)
 }

@@ -1,6 +1,7 @@
 //! Reading the ledger during an apply: who is waiting for work, and who holds the gate shut.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use crate::fleet::Ailment;
 use crate::forecast::Disruption;
@@ -41,7 +42,28 @@ impl<'a> Survey<'a> {
 
     pub fn queue(&self) -> Queue<'a> {
         let goal = &self.leg.goal;
-        Queue::new(self.ledger, goal.strategy(), goal.limits(), |id, record| self.next_work(id, record).is_some())
+        Queue::new(self.ledger, goal, 0, |id, record| self.next_work(id, record).is_some())
+    }
+
+    /// The length of the soak that must come before the next batch, or before the end.
+    pub fn soak_due(&self) -> Option<Duration> {
+        let (goal, ledger) = (&self.leg.goal, self.ledger);
+        let first = ledger.first_soak(&goal.strategy().policy()?);
+        let having = ledger.share().0;
+        let stages = ledger.stages_ahead(&goal.stages).into_iter().filter(|(size, _)| *size <= having);
+        let length = stages.map(|(_, stage)| stage.soak).chain(first).max()?;
+        let queue = self.queue();
+        // A fix reaches whoever is down before anyone waits, unless it has been risked on a healthy instance.
+        let has_witness = ledger.witnesses().any(|(_, record)| record.is_judged() || !queue.next_is_down());
+        (has_witness && !queue.next_is_harmed() && (queue.canaries == 0 || queue.is_empty())).then_some(length)
+    }
+
+    /// The instances that would be moved if their protection were lifted.
+    pub fn protected(&self) -> Vec<&'a str> {
+        let is_owed = |(id, record): &(&str, &Record)| {
+            record.protected && record.stays() && self.work_owed(id, record).is_some_and(|work| work != Work::Start)
+        };
+        self.ledger.records().filter(is_owed).map(|(id, _)| id).filter(|_| self.leg.goal.awaits_protected()).collect()
     }
 
     /// The instances that are owed work, and get none in this apply because they were down before it.
@@ -49,7 +71,7 @@ impl<'a> Survey<'a> {
         let is_left = |(id, record): &(&str, &Record)| {
             self.leg.given_up.contains(*id) || (self.in_dead_zones.contains(id) && self.work_owed(id, record).is_some())
         };
-        let left = self.ledger.movable().filter(is_left);
+        let left = self.ledger.movable().filter(|(_, record)| record.stays()).filter(is_left);
         left.map(|(id, record)| (id, record.ailment().unwrap_or(Ailment::OffModel))).collect()
     }
 
@@ -67,8 +89,11 @@ impl<'a> Survey<'a> {
     pub fn blockers(&self) -> Vec<(&'a str, Ailment)> {
         let harmed: BTreeMap<_, _> = self.ledger.harmed(self.leg.goal.strategy()).collect();
         // Whether the change cures them matters once a healthy instance is next, or none.
-        let takes_the_down = self.queue().next_is_down();
+        let queue = self.queue();
+        let takes_the_down = queue.next_is_down();
         let blocks = |id: &str, record: &Record| match self.next_work(id, record) {
+            // All that is left to do with it is to delete it.
+            _ if !record.stays() && queue.is_empty() && !self.ledger.is_on_trial() => None,
             _ if record.blame == Blame::Excused || self.leg.given_up.contains(id) => None,
             _ if record.blame == Blame::AwaitingCure && takes_the_down => None,
             // A rollback does not wait for the bad model to finish installing.
@@ -85,6 +110,14 @@ impl<'a> Survey<'a> {
     pub fn ailing(&self) -> Vec<(&'a str, Ailment)> {
         let strategy = self.leg.goal.strategy();
         self.ledger.movable().filter_map(|(id, record)| Some((id, self.ledger.ailment(record, strategy)?))).collect()
+    }
+
+    /// The instances to ask why the gate failed: those that the change harmed, or else any that is down.
+    pub fn suspects(&self) -> Vec<&'a str> {
+        let harmed: Vec<_> = self.ledger.harmed(self.leg.goal.strategy()).collect();
+        let unwell = if harmed.is_empty() { self.ailing() } else { harmed };
+        let (passing, sick): (Vec<_>, Vec<_>) = unwell.into_iter().partition(|(_, ailment)| ailment.is_passing());
+        sick.into_iter().chain(passing).map(|(id, _)| id).collect()
     }
 
     /// Those that were sick before and have been moved since, so that they may yet recover.

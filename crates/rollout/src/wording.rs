@@ -23,7 +23,7 @@ pub fn instances<'a>(ids: impl IntoIterator<Item = &'a str>) -> String {
 }
 
 /// One sentence for each ailment: "Instances 3 and 4 were still unhealthy after 10m."
-pub(crate) fn ailments(ailing: &[(&str, Ailment)], before: &str, after: &str) -> String {
+pub fn ailments(ailing: &[(&str, Ailment)], before: &str, after: &str) -> String {
     let mut groups = BTreeMap::<Ailment, Vec<&str>>::new();
     for (id, ailment) in ailing {
         groups.entry(*ailment).or_default().push(id);
@@ -52,6 +52,10 @@ pub(crate) fn order(order: &Order) -> String {
         Order::Write { direction: Direction::Forward, .. } => "write the change",
         Order::Write { direction: Direction::Back, .. } => "write the previous model",
         Order::Rewrite => "have Azure resume its work on the set",
+        Order::ManualMode => "put the set in Manual mode for the change",
+        Order::RestoreMode => "put the set's upgrade mode back",
+        Order::Grow(count) => return format!("raise the count to {count}"),
+        Order::Delete(ids) => return format!("delete {}", instances(ids.iter().map(String::as_str))),
         Order::AutomaticOsUpgrade(true) => "switch automatic OS upgrade on",
         Order::AutomaticOsUpgrade(false) => "switch automatic OS upgrade off",
         Order::StartOsUpgrade => "start the OS upgrade",
@@ -73,8 +77,9 @@ pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-pub(crate) fn duration(duration: Duration) -> String {
+pub fn duration(duration: Duration) -> String {
     match (duration.as_secs() / 60, duration.as_secs() % 60) {
+        (minutes @ 60.., 0) if minutes % 60 == 0 => format!("{}h", minutes / 60),
         (0, seconds) => format!("{seconds}s"),
         (minutes, 0) => format!("{minutes}m"),
         (minutes, seconds) => format!("{minutes}m{seconds}s"),

@@ -1,5 +1,6 @@
 //! The `vmss` command line. The provider, the package's other binary, does not use this library.
 
+mod child;
 mod commands;
 mod mirror;
 mod output;

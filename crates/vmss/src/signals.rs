@@ -39,10 +39,12 @@ mod system {
     ///
     /// Ctrl-C reaches our whole process group, and passing it on would be Terraform's second interrupt, at
     /// which it abandons its state. `kill PID` reaches only us. An idle witness in the group tells which it was.
-    pub async fn supervise(command: &mut Command) -> io::Result<u8> {
+    pub async fn supervise(mut command: Command) -> io::Result<u8> {
         let mut stop = Stop::listen()?;
         let mut witness = start_witness();
         let mut child = command.spawn()?;
+        // It may hold the writing ends of the child's pipes.
+        drop(command);
         loop {
             let signal = tokio::select! {
                 status = child.wait() => {
@@ -100,7 +102,7 @@ mod system {
     }
 
     /// Runs a command to its end and returns its exit code. The console gives it Ctrl-C itself.
-    pub async fn supervise(command: &mut Command) -> io::Result<u8> {
+    pub async fn supervise(mut command: Command) -> io::Result<u8> {
         let _stop = Stop::listen()?;
         let code = command.status().await?.code();
         Ok(code.and_then(|code| code.try_into().ok()).unwrap_or(u8::MAX))

@@ -23,7 +23,7 @@ use crate::json::Json;
 use crate::message::{Delivery, Request, Response};
 use crate::scenario::Effect;
 use crate::world::World;
-use crate::{kinds, login, operations, scale_sets};
+use crate::{alerts, kinds, login, operations, scale_sets};
 
 pub(crate) fn handle(world: &mut World, request: &Request) -> Response {
     let (mut response, faulted) = match admit(world, request) {
@@ -118,6 +118,8 @@ fn route(world: &mut World, call: &Call) -> Result<Response> {
     }
     match (call.method, segments.as_slice()) {
         ("GET", ["subscriptions", _, "providers", _, "locations", _, "operations", _]) => operations::poll(world, call),
+        ("GET", ["subscriptions", _, "providers", "microsoft.alertsmanagement", "alerts"]) => alerts::list(world, call),
+        (_, ["subscriptions", _, "providers", "microsoft.alertsmanagement", "alerts", ..]) => Err(call.not_modelled()),
         (_, ["subscriptions", _, "resourcegroups"] | ["subscriptions", _, "resourcegroups", _]) => {
             kinds::guard(world, call)?;
             resources::handle(world, call)

@@ -11,6 +11,7 @@ use crate::message::Response;
 use crate::world::World;
 
 const NAMESPACES: &[&str] = &[
+    "Microsoft.AlertsManagement",
     "Microsoft.Authorization",
     "Microsoft.Compute",
     "Microsoft.Insights",

@@ -1,7 +1,7 @@
 // A card for each scale set: its figures, its instances by zone, and its recent batches.
 
 import { byId, count, element, label, reconcile, words } from "./dom.js";
-import { batchesOf } from "./timeline.js";
+import { batchesOf, progressTone } from "./timeline.js";
 
 const MODEL_COLOURS = 6;
 const UPGRADES = {
@@ -37,16 +37,25 @@ function card(set, select) {
   return node;
 }
 
+// The tone and text of the set's latest rollout, whether the provider or Azure drives it.
+function status({ progress, upgrade }) {
+  if (progress) {
+    const share = progressTone(progress.event) === "active" ? ` · ${progress.moved} of ${progress.total} moved` : "";
+    return [progressTone(progress.event), `Rollout: ${progress.message}${share}`];
+  }
+  const [tone, state] = UPGRADES[upgrade?.state] ?? ["", ""];
+  return [tone, state + (upgrade?.batches && tone !== "good" ? `, batch ${upgrade.batches}` : "")];
+}
+
 function showHeading(row, set) {
-  const [tone, state] = UPGRADES[set.upgrade?.state] ?? ["", ""];
-  const batch = set.upgrade?.batches && tone !== "good" ? `, batch ${set.upgrade.batches}` : "";
+  const [tone, state] = status(set);
   row.replaceChildren(
     element("h2", "", set.name),
     element("span", "quiet", `${set.id.split("/")[4]} · ${set.location}`),
     element("span", "pill", set.flexible ? "Flexible" : "Uniform"),
     element("span", "pill", set.mode),
     element("span", "spacer"),
-    element("span", `pill ${tone}`, state + batch),
+    element("span", `pill ${tone}`, state),
   );
 }
 

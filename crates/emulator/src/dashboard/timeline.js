@@ -12,6 +12,9 @@ const ROLLOUTS = {
   Cancelled: ["", "was cancelled"],
   Faulted: ["bad", "halted"],
 };
+const ENDS = { finished: "good", held: "", failed: "bad", halted: "bad", rolled_back: "bad" };
+
+export const progressTone = (event) => (Object.hasOwn(ENDS, event) ? ENDS[event] : "active");
 
 // One list for each filter, so that a flood of polls cannot push the batches out.
 const kept = { changes: [], requests: [] };
@@ -78,6 +81,8 @@ function describe(event) {
       const [tone, verb] = ROLLOUTS[event.state];
       return [tone, `rolling upgrade ${verb}${reason}`];
     }
+    case "progress":
+      return [progressTone(event.event), event.message];
     case "control":
       return ["quiet", event.message];
   }

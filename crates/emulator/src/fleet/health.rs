@@ -10,7 +10,7 @@ use super::{Action, Context, Fleet, Instance, Power};
 use crate::clock::{Time, seconds};
 use crate::events::EventKind;
 use crate::json::Json;
-use crate::scenario::{Scenario, ZoneOutage, matches};
+use crate::scenario::{Alert, Scenario, ZoneOutage, matches};
 
 /// The health extension's shortest probe interval: no flapping is seen to be quicker.
 const PROBE_SECONDS: u32 = 5;
@@ -52,7 +52,8 @@ impl Instance {
 struct Application {
     /// For how long after a boot version 2 of the extension says `Initializing`, and what it says next.
     grace: Option<(Duration, Health)>,
-    broken: bool,
+    /// For how long after a boot it works, if it breaks.
+    breaks_after: Option<Duration>,
     boot: Duration,
     /// Milliseconds healthy, then unhealthy.
     flapping: Option<(u64, u64)>,
@@ -110,6 +111,7 @@ impl Fleet {
     fn diagnose(&self, context: &Context, instance: &Instance, application: Application) -> (Health, Option<Time>) {
         let interrupted = instance.tasks.first().is_some_and(|task| task.interrupts);
         let ready = instance.booted + application.boot;
+        let breaks = application.breaks_after.map(|after| ready + after);
         if instance.activity() == Some(Action::Create) {
             // Only version 2 of the extension, which has a grace period, knows the state Initializing.
             (if application.grace.is_some() { Health::Initializing } else { Health::Unknown }, None)
@@ -125,14 +127,14 @@ impl Fleet {
                 Some((_, expired)) => (expired, Some(ready)),
                 None => (Health::Unhealthy, Some(ready)),
             }
-        } else if application.broken {
+        } else if breaks.is_some_and(|breaks| context.now >= breaks) {
             (Health::Unhealthy, None)
         } else if let Some((up, down)) = application.flapping {
             let phase = (context.now.0 - ready.0) % (up + down);
             let (health, ends) = if phase < up { (Health::Healthy, up) } else { (Health::Unhealthy, up + down) };
-            (health, Some(context.now + Duration::from_millis(ends - phase)))
+            (health, breaks.into_iter().chain([context.now + Duration::from_millis(ends - phase)]).min())
         } else {
-            (Health::Healthy, None)
+            (Health::Healthy, breaks)
         }
     }
 
@@ -144,20 +146,39 @@ impl Fleet {
         if extension.is_none() && !self.model().profile.has("networkProfile.healthProbe") {
             return None;
         }
-        let text = std::cell::LazyCell::new(|| {
-            json!({"sku": {"name": model.size(instance.id)}, "virtualMachineProfile": self.effective_profile(&instance.build)}).to_string()
-        });
+        let text = std::cell::LazyCell::new(|| self.model_text(instance));
         let applies =
             |set: &Option<String>, model: &Option<String>| matches(set, self.id.as_str()) && matches(model, &text);
         let boots = scenario.slow_boot.iter().filter(|rule| applies(&rule.set_contains, &rule.model_contains));
+        let breaking = scenario.unhealthy.iter().filter(|rule| applies(&rule.set_contains, &rule.model_contains));
         let flapping = scenario.flapping.iter().find(|rule| applies(&rule.set_contains, &rule.model_contains));
         let milliseconds = |seconds: u32| u64::from(seconds.max(PROBE_SECONDS)) * 1000;
         Some(Application {
             grace: extension.and_then(grace),
-            broken: scenario.unhealthy.iter().any(|rule| applies(&rule.set_contains, &rule.model_contains)),
+            breaks_after: breaking.map(|rule| seconds(rule.after)).min(),
             boot: seconds(boots.map(|rule| rule.seconds).max().unwrap_or(0)),
             flapping: flapping.map(|rule| (milliseconds(rule.healthy_seconds), milliseconds(rule.unhealthy_seconds))),
         })
+    }
+
+    /// What a scenario's `model_contains` is matched against.
+    fn model_text(&self, instance: &Instance) -> String {
+        let size = self.model_of(instance).size(instance.id);
+        json!({"sku": {"name": size}, "virtualMachineProfile": self.effective_profile(&instance.build)}).to_string()
+    }
+
+    /// From when the cause of a scenario's alert holds, if an instance runs its model at all.
+    pub fn alarming_from(&self, alert: &Alert) -> Option<Time> {
+        let mut builds = BTreeMap::new();
+        let runs_it = |instance: &&Instance| {
+            let Instance { build, power, standby, .. } = instance;
+            let key = (build.revision, build.disk_revision, build.image_version.clone());
+            let is_up = *power == Power::Running && !standby && !instance.tasks.iter().any(|task| task.interrupts);
+            is_up && *builds.entry(key).or_insert_with(|| matches(&alert.model_contains, &self.model_text(instance)))
+        };
+        let running =
+            self.instances.values().filter(|_| matches(&alert.set_contains, self.id.as_str())).filter(runs_it);
+        running.map(|instance| instance.changed + seconds(alert.after)).min()
     }
 
     pub(super) fn in_outage(&self, context: &Context, instance: &Instance) -> bool {

@@ -28,7 +28,7 @@ pub(crate) use settings::{Mode, Settings};
 
 use crate::clock::Time;
 use crate::error::{Error, PREEMPTED};
-use crate::events::{EventKind, Events};
+use crate::events::{EventKind, Events, ProgressFacts};
 use crate::id::Id;
 use crate::scenario::Scenario;
 use crate::table::Counters;
@@ -72,6 +72,8 @@ pub(crate) struct Fleet {
     /// Which of the scenario's one-off happenings have befallen it.
     #[serde(skip)]
     pub befallen: BTreeSet<usize>,
+    #[serde(skip)]
+    pub progress: Option<ProgressFacts>,
 }
 
 /// A long-running operation, which ends when the tasks that carry its name have.
@@ -138,6 +140,7 @@ impl Fleet {
             repair_rounds: 0,
             spot_returns: None,
             pool: None,
+            progress: None,
             made_by_pool: BTreeMap::new(),
             deleting: false,
             deleted_populated: false,

@@ -28,8 +28,11 @@ impl World {
         let result = change(fleet, &mut context);
         fleet.step(&mut context);
         fleet.wake = fleet.wake.into_iter().chain(autoscale_and_eviction::next(fleet, &context)).min();
-        self.timers.extend(fleet.wake.map(|wake| (wake, Timer::Fleet(key))));
         let Context { stop_clock, ended, faulted, etag_moves, .. } = context;
+        let next_alert = crate::alerts::check(self, set);
+        let fleet = self.fleets.get_mut(&key)?;
+        fleet.wake = fleet.wake.into_iter().chain(next_alert).min();
+        self.timers.extend(fleet.wake.map(|wake| (wake, Timer::Fleet(key))));
         if let Some(model) = (etag_moves > 0).then(|| self.store.get_mut(set)).flatten() {
             model.version += etag_moves;
         }

@@ -46,6 +46,10 @@ pub(super) fn route(world: &mut World, call: &Call, rest: &[&str]) -> Result<Res
         ("GET", ["instanceview"]) => Ok(charged(Response::ok(&machine.instance_view()), 1)),
         ("PUT", []) => update(world, call, &set, serial, |machine| render(machine, call)),
         ("DELETE", []) => actions::act(world, call, &set, &[serial], Action::Delete),
+        ("POST", ["retrievebootdiagnosticsdata"]) if fleet.settings.flexible => {
+            Err(Error::uniform_only("virtualMachines.retrieveBootDiagnosticsData.POST", &set))
+        }
+        ("POST", ["retrievebootdiagnosticsdata"]) => super::serial_log::links(&machine, call),
         ("POST", [name]) => {
             actions::act(world, call, &set, &[serial], Action::of_route(name).ok_or_else(|| call.not_modelled())?)
         }

@@ -83,6 +83,7 @@ pub(super) fn route(world: &mut World, call: &Call, rest: &[&str]) -> Option<Res
         ("PUT" | "PATCH", [], _) if leaves_or_resizes(&machine, call) => Err(call.not_modelled()),
         ("PUT" | "PATCH", [], _) => instances::update(world, call, &set, serial, |machine| render(machine, call)),
         ("DELETE", [], _) => actions::act(world, call, &set, &[serial], Action::Delete),
+        ("POST", ["retrievebootdiagnosticsdata"], _) => super::serial_log::links(&machine, call),
         ("POST", [_], Some(action)) => actions::act(world, call, &set, &[serial], action),
         _ => Err(call.not_modelled()),
     };

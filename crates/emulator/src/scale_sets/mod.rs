@@ -15,6 +15,7 @@ mod members;
 mod merge;
 mod rules;
 mod schema;
+pub(crate) mod serial_log;
 mod views;
 mod write;
 

@@ -13,7 +13,7 @@ pub use choices::{FlexUpgradeStatus, Timing, Unknowns};
 pub(crate) use fault::Effect;
 pub use fault::Fault;
 pub use trouble::{
-    AllocationFailure, Autoscale, Eviction, FailingExtension, Flapping, Policy, PolicyExtension, RestrictedSize,
+    Alert, AllocationFailure, Autoscale, Eviction, FailingExtension, Flapping, Policy, PolicyExtension, RestrictedSize,
     SlowBoot, Unhealthy, ZoneOutage,
 };
 
@@ -46,6 +46,7 @@ pub struct Scenario {
     pub unknowns: Unknowns,
     pub fault: Vec<Fault>,
     pub unhealthy: Vec<Unhealthy>,
+    pub alert: Vec<Alert>,
     pub slow_boot: Vec<SlowBoot>,
     pub flapping: Vec<Flapping>,
     pub zone_outage: Vec<ZoneOutage>,
@@ -96,6 +97,7 @@ impl Scenario {
         let counts = [
             self.fault.len(),
             self.unhealthy.len(),
+            self.alert.len(),
             self.slow_boot.len(),
             self.flapping.len(),
             self.zone_outage.len(),

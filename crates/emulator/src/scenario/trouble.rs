@@ -1,18 +1,32 @@
 //! The scenario's rules for what befalls scale sets and their instances.
 //!
-//! `set_contains` matches a set's resource id. `after` counts emulated seconds from when the
+//! `set_contains` matches a set's resource id. Unless it says otherwise, `after` counts emulated seconds from when the
 //! scenario was set or the scale set was created, whichever is later.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// Instances that never pass their health check.
+/// Instances that never pass their health check, or stop passing it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Unhealthy {
     pub set_contains: Option<String>,
     pub model_contains: Option<String>,
+    /// They are healthy for this long after each boot.
+    pub after: u32,
+}
+
+/// Alert rules that fire for as long as an instance has run a model for some time.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Alert {
+    /// Matches the rule's resource id.
+    pub rule_contains: Option<String>,
+    pub set_contains: Option<String>,
+    pub model_contains: Option<String>,
+    /// Counts from when the instance got the model.
+    pub after: u32,
 }
 
 /// Instances that pass their health check only some time after each boot.

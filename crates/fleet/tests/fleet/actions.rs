@@ -13,8 +13,15 @@ async fn check_new(bench: &Bench, policy: Option<Policy>) -> (Option<Message>, D
     let (ctx, start) = (bench.ctx(), bench.world().now());
     let set = vmss_fleet::read_set(&bench.client, &ctx, &bench.id).await.unwrap().unwrap();
     let stance = Stance { strategy: policy.map_or(Strategy::LeaveAlone, Strategy::Gated), ..Stance::default() };
-    let message =
-        vmss_fleet::check_new_set(&bench.client, &ctx, (&bench.id, &set), &mut Ledger::default(), stance).await;
+    let message = vmss_fleet::check_new_set(
+        &bench.client,
+        &ctx,
+        (&bench.id, &set),
+        &mut Ledger::default(),
+        stance,
+        &Default::default(),
+    )
+    .await;
     (message, bench.world().now().since(start))
 }
 

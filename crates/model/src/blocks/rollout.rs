@@ -1,17 +1,22 @@
 //! Our own arguments on every scale set: the first count, the ceiling on disruption, and the `rollout` block.
 
-use vmss_rollout::{Disruption, OnFailure, Policy};
+use vmss_rollout::{Checks, Disruption, Hook, OnFailure, Policy, Stage};
 
-use crate::block::{Block, fields, one};
+use crate::block::{Block, fields, many, one};
 use crate::effect::Effect;
-use crate::field::{Field, flag, number, one_of, text, text_map};
+use crate::field::{Field, flag, number, one_of, text, text_list, text_map, text_set};
 use crate::format::Format;
-use crate::formats::{COUNT, duration};
+use crate::formats::{COUNT, duration, id};
 use crate::kinds::SetKind;
 use crate::plan::PENDING;
+use crate::rule::{Checked, View};
 use crate::value::Value;
 
 pub(crate) const CEILING: &str = "max_disruption";
+pub(crate) const HOLD: &str = "rollout.hold_at_percent";
+pub(crate) const HOLD_NEEDS_MANUAL: &str =
+    "A hold needs upgrade mode Manual. In any other, Azure would move the instances that are held back.";
+const ALERTS: &str = "alert_rule_ids";
 
 pub(crate) fn of_set() -> Vec<Field> {
     let triggers = text_map("triggers", "Any change here reimages the instances, say onto a newer `latest`.");
@@ -58,17 +63,52 @@ fn block(triggers: Option<Field>) -> Block {
             .format(Format::Duration)
             .default("PT10M"),
         text("pause", "The wait between batches.").format(Format::Duration).default("PT0S"),
+        text("soak", "How long the first batch, a new set, or a set that Azure has rolled must stay healthy.")
+            .format(Format::Duration)
+            .default("PT5M"),
+        many([
+            number("percent", "The share of instances, rounded up.").required().format(Format::Range(1, 100)),
+            text("soak", "How long that share must stay healthy.").required().format(Format::Duration),
+        ])
+        .named("stage", "Once this share has the change, it must stay healthy before more follow. In rising order."),
+        number("hold_at_percent", "Moves this share, rounded up, and ends green. Raise or remove it to go on.")
+            .format(Format::Range(0, 100)),
+        percent("surge_percent", "Builds this share of extra instances, at least one, before taking any.", 0, 0),
+        text_set(ALERTS, "Alert rules. One that fires during the rollout fails the gate.").format(id::ALERT_RULE),
+        text_list(Hook::Before.argument(), "A program and its arguments, run before an instance is moved or deleted."),
+        text_list(Hook::After.argument(), "The same, run once a moved instance is healthy. A failure fails the gate."),
+        text("hook_timeout", "How long each run of a hook may take.").format(Format::Duration).default("PT15M"),
+        text("wait_for_protected", "How long to wait for protection to be lifted before skipping an instance.")
+            .format(Format::Duration)
+            .default("PT0S"),
         triggers,
     ])
     .rule(|c| {
         let capped = c.number("batch_percent")? > c.number("max_unhealthy_percent")?
-            && c.departs_from_default("batch_percent")?;
+            && c.departs_from_default("batch_percent")?
+            && !c.departs_from_default("surge_percent")?;
         c.warn_if(
             capped,
             "batch_percent",
             "A moving batch is out of service, so max_unhealthy_percent caps it. Raise that too.",
         )
     })
+    .rule(|c| {
+        let percents = c.items("stage")?.iter().map(|stage| stage.number("percent")).collect::<Result<Vec<_>, _>>()?;
+        let rises = percents.is_sorted_by(|earlier, later| earlier < later);
+        c.error_if(!rises, "stage", "Each stage needs a higher percent than the one before it.")
+    })
+    .rule(|c| names_a_program(c, Hook::Before))
+    .rule(|c| names_a_program(c, Hook::After))
+    .rule(|c| {
+        let is_zero = duration::iso(c.text("hook_timeout")?).is_some_and(|time| time.is_zero());
+        c.error_if(is_zero, "hook_timeout", "No hook could run in no time. Give it at least PT1S.")
+    })
+}
+
+fn names_a_program(c: &View, hook: Hook) -> Checked {
+    let is_nameless = c.texts(hook.argument())?.first().is_some_and(|program| program.trim().is_empty());
+    c.error_if(is_nameless, hook.argument(), r#"The first item is the program to run, as in ["./drain.sh", "--wait"]."#)
 }
 
 pub(crate) fn pending() -> Field {
@@ -86,10 +126,16 @@ pub(crate) fn with_rules(set: Block, kind: SetKind) -> Block {
             format!("This has no effect while {count} is set. Remove {count} to leave the count to an autoscaler."),
         )
     })
+    .rule(move |c| {
+        let holds = c.number(HOLD)?.is_some_and(|percent| percent < 100.0);
+        c.error_if(holds && !c.is(kind.mode_path(), "Manual")?, HOLD, HOLD_NEEDS_MANUAL)?;
+        let upgrades = holds && c.has(kind.os_upgrades_path()) && c.flag(kind.os_upgrades_path())?;
+        c.error_if(upgrades, HOLD, "Automatic OS upgrade would move the instances that are held back. Switch it off.")
+    })
 }
 
 /// The `rollout` block of a state or plan, if it has one. What is unknown takes its default.
-pub(crate) fn policy(set: &Value) -> Option<Policy> {
+pub fn policy(set: &Value) -> Option<Policy> {
     let block = set.get("rollout");
     if block.items().is_empty() && *block != Value::Unknown {
         return None;
@@ -97,6 +143,8 @@ pub(crate) fn policy(set: &Value) -> Option<Policy> {
     let defaults = Policy::default();
     let count = |name, default| block.at(name).number().map_or(default, |number| number as usize);
     let time = |name, default| duration::iso(block.at(name).text()).unwrap_or(default);
+    let has =
+        |name| *block == Value::Unknown || *block.at(name) == Value::Unknown || !block.at(name).items().is_empty();
     Some(Policy {
         on_failure: if block.at("on_failure").text() == "RollBack" { OnFailure::RollBack } else { OnFailure::Halt },
         canary_instances: count("canary_instances", defaults.canary_instances),
@@ -104,7 +152,34 @@ pub(crate) fn policy(set: &Value) -> Option<Policy> {
         max_unhealthy_percent: count("max_unhealthy_percent", defaults.max_unhealthy_percent),
         health_timeout: time("health_timeout", defaults.health_timeout),
         pause: time("pause", defaults.pause),
+        soak: time("soak", defaults.soak),
+        hold_at_percent: block.at("hold_at_percent").number().map(|percent| percent as usize),
+        surge_percent: count("surge_percent", defaults.surge_percent),
+        wait_for_protected: time("wait_for_protected", defaults.wait_for_protected),
+        hook_timeout: time("hook_timeout", defaults.hook_timeout),
+        checks: Checks {
+            stages: has("stage"),
+            alerts: has(ALERTS),
+            before_instance: has(Hook::Before.argument()),
+            after_instance: has(Hook::After.argument()),
+        },
     })
+}
+
+pub(crate) fn stages(set: &Value) -> Vec<Stage> {
+    let stage = |item: &Value| {
+        Some(Stage { percent: item.get("percent").number()? as usize, soak: duration::iso(item.get("soak").text())? })
+    };
+    set.at("rollout.stage").items().iter().filter_map(stage).collect()
+}
+
+/// The program and arguments of a hook; none if there is no such hook.
+pub fn hook(set: &Value, hook: Hook) -> Vec<String> {
+    set.get("rollout").at(hook.argument()).items().iter().map(|word| word.text().to_owned()).collect()
+}
+
+pub fn alert_rule_ids(set: &Value) -> Vec<String> {
+    set.get("rollout").at(ALERTS).texts().map(|id| id.trim().to_owned()).filter(|id| !id.is_empty()).collect()
 }
 
 /// `max_disruption`, unless it allows everything.

@@ -1,6 +1,6 @@
 //! What else to know about instances that move: who is skipped, whether time suffices, and the way back.
 
-use vmss_rollout::{Disruption, OsUpgrades, Policy, WayBack};
+use vmss_rollout::{Disruption, Mode, OsUpgrades, Policy, Resizing, WayBack};
 
 use super::Telling;
 use super::others::NO_HEALTH_SOURCE;
@@ -34,11 +34,8 @@ impl Telling<'_> {
         if forecast.sick > 0 {
             self.say(format!("Not healthy now: {}.", instances(forecast.sick)));
         }
-        if goal.added > 0 && goal.concerns_instances() {
-            let added = instances(goal.added);
-            self.say(format!(
-                "Scaling out starts {added} on the new model ahead of any gate, and a rollback keeps the count."
-            ));
+        if goal.added > 0 && goal.concerns_instances() && goal.resizing == Resizing::ByWrite {
+            self.say(format!("Scaling out starts {} on the new model ahead of any gate.", instances(goal.added)));
         }
         self.flex_custom_data();
         self.time();
@@ -62,12 +59,18 @@ impl Telling<'_> {
             && !goal.leaves_instances_alone()
         {
             self.protected();
-            self.say("No instance tries this change.");
+            if forecast.awaited == 0 {
+                self.say("No instance tries this change.");
+            }
         }
     }
 
     /// Without a block no refresh lists the instances, so the apply cannot know which ones the plan saw protected.
     fn protected(&mut self) {
+        if let Some(policy) = self.course.goal.stance.strategy.policy().filter(|_| self.forecast.awaited > 0) {
+            let (wait, awaited) = (spoken(policy.wait_for_protected), instances(self.forecast.awaited));
+            return self.say(format!("Protected, and moved only if that is lifted within {wait}: {awaited}."));
+        }
         let unless =
             if rollout::policy(self.impact.prior).is_some() { "" } else { ", unless that is lifted before the apply" };
         self.say(format!("Protected and skipped{unless}: {}.", instances(self.forecast.protected)));
@@ -96,9 +99,10 @@ impl Telling<'_> {
         let (forecast, given) = (self.forecast, call.given_timeout(self.impact.settings()));
         if let Some(allowed) = given.filter(|allowed| forecast.least_time >= *allowed) {
             let batches: usize = forecast.by_azure.iter().chain(&forecast.by_us).map(|movement| movement.batches).sum();
+            let soaks = if forecast.soak.is_zero() && forecast.stages.is_empty() { "" } else { " and its soak" };
             let (needed, allowed, call) = (spoken(forecast.least_time), spoken(allowed), call.name());
             self.say(format!(
-                "Its {batches} batches need {needed} even at a minute each, and timeouts.{call} is {allowed}: raise it, or \
+                "Its {batches} batches{soaks} need {needed} even at a minute a batch, and timeouts.{call} is {allowed}: raise it, or \
                  remove it to give them the time that they need."
             ));
         }
@@ -113,12 +117,10 @@ impl Telling<'_> {
         if !has_source {
             self.say(NO_HEALTH_SOURCE);
         }
-        let plain =
-            Policy { on_failure: policy.on_failure, health_timeout: policy.health_timeout, ..Policy::default() };
-        if let Some(mode) = impact.set.mode.filter(|_| policy != plain && self.forecast.by_us.is_none()) {
-            self.say(format!(
-                "In {mode:?} mode the rollout block's canary, batch and pause settings have no effect on this change."
-            ));
+        let batching = |policy: Policy| (policy.batch_percent, policy.max_unhealthy_percent, policy.pause);
+        let is_azures = self.course.goal.mode == Mode::Rolling && self.forecast.by_us.is_none();
+        if is_azures && batching(policy) != batching(Policy::default()) {
+            self.say("Azure goes by rolling_upgrade_policy, and not by the rollout block's batch and pause settings.");
         }
     }
 

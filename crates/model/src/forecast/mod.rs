@@ -5,12 +5,13 @@ mod caveats;
 mod movements;
 mod others;
 mod phrases;
+mod precautions;
 
 use vmss_rollout::{Disruption, Forecast, Mode, SetName};
 
 pub use others::{
-    forbids_replacement, of_forced_replacement, of_machine, of_new_set, of_obstructed_set, of_replaced_extension,
-    of_replacement,
+    forbids_replacement, of_forced_replacement, of_machine, of_new_set, of_obstructed_set, of_postponed_mode,
+    of_replaced_extension, of_replacement, of_unhealthy_set,
 };
 
 use crate::blocks::rollout::{CEILING, ceiling};
@@ -24,7 +25,7 @@ use phrases::instances;
 /// The forecast of a change in place to a set or an extension resource; nothing if no instance is concerned.
 pub fn of_change(impact: &Impact, course: &Course, forecast: &Forecast) -> Option<Diagnostic> {
     let mut telling = Telling { impact, course, forecast, sentences: Vec::new() };
-    if let Some(question) = telling.unanswered() {
+    if let Some(question) = telling.unanswered().or_else(|| telling.impossibility()) {
         return Some(question);
     }
     telling.describe();

@@ -28,6 +28,9 @@ impl<'a> Telling<'a> {
         for (movement, causes) in [(&forecast.by_azure, &causes.by_azure), (&forecast.by_us, &causes.by_us)] {
             movement.iter().for_each(|movement| self.movement(movement, causes));
         }
+        if let Some(policy) = self.course.goal.stance.strategy.policy().filter(|_| forecast.tends_instances()) {
+            self.precautions(policy);
+        }
         if self.course.goal.starts_os_upgrade || forecast.resumes_os_upgrade {
             self.say("Then, as azurerm does, it starts Azure's OS upgrade, which reimages any instance that is not on the newest image.");
         }
@@ -38,10 +41,7 @@ impl<'a> Telling<'a> {
     fn counts_and_power(&mut self) {
         let (impact, forecast) = (self.impact, self.forecast);
         let (had, stays) = (impact.set.had, impact.set.staying());
-        if let (Family::ScaleSet(kind), true) = (impact.resource.family, stays < had) {
-            let capacity = kind.capacity_path();
-            self.say(format!("{capacity} scales in from {had} to {stays}, deleting {}.", instances(had - stays)));
-        }
+        self.resizing();
         if impact.prior.get(PENDING).is_true() && !forecast.tends_instances() && impact.abandons_rollout() {
             self.say("Without the rollout block, its unfinished rollout is abandoned. No instance is moved.");
         }

@@ -1,6 +1,6 @@
 //! Forecasts for all but a change in place: a new, replaced or obstructed set, and a VM.
 
-use vmss_rollout::{Disruption, Ledger, Stance, name_instances};
+use vmss_rollout::{Disruption, Ledger, Stance, name_ailments, name_instances};
 
 use super::phrases::{instances, names, subject};
 use super::{title, verdict};
@@ -45,6 +45,9 @@ pub fn of_replacement(kind: SetKind, prior: &Value, plan: &Plan) -> Option<Diagn
             names(plan.awaited.iter())
         ));
     }
+    if count > 0 && rollout::policy(prior).is_some_and(|policy| policy.checks.before_instance) {
+        sentences.push("before_instance runs for each of them first.".to_owned());
+    }
     if count > 0 && plan.starts_empty {
         sentences.push("The new set starts with no instances; initial_instances would give it some.".to_owned());
     }
@@ -80,6 +83,24 @@ pub fn of_obstructed_set(state: &Value, ledger: &Ledger, stance: Stance) -> Diag
         name_instances(harmed)
     );
     Diagnostic::warning(format!("Someone else's change to {} is not healthy", title(state)), detail)
+}
+
+/// For a gated set whose plan has nothing else to say of its health.
+pub fn of_unhealthy_set(state: &Value, ledger: &Ledger) -> Option<Diagnostic> {
+    let sick = ledger.sick();
+    let summary = format!("Not every instance of {} is healthy", title(state));
+    let detail = format!(
+        "{} Repair or delete them. Until then they use up max_unhealthy_percent in any rollout.",
+        name_ailments(&sick, "", " at this refresh")
+    );
+    (!sick.is_empty()).then(|| Diagnostic::warning(summary, detail))
+}
+
+/// For a set that an extension resource has put in Manual mode, and has not finished with.
+pub fn of_postponed_mode(state: &Value) -> Diagnostic {
+    let detail = "An extension's rollout has put the set in Manual mode, and has not reached every instance. In another \
+        mode Azure would spread that change, so this plan leaves the mode alone. Finish or revert the extension's change.";
+    Diagnostic::warning(format!("{} stays in Manual mode for now", title(state)), detail)
 }
 
 pub fn of_machine(prior: &Value, changes: &[Change]) -> Option<Diagnostic> {

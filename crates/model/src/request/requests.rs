@@ -12,10 +12,13 @@ use crate::value::Value;
 pub struct Requests<'a> {
     /// The extension that the resource is, if it is one.
     pub(crate) extension: Option<String>,
+    pub(crate) planned: &'a Value,
     /// What Azure takes only while the instances are deallocated. It goes first.
     pub(crate) while_stopped: Option<Update<'a>>,
     pub(crate) forward: Writing<'a>,
     pub(crate) back: Option<Writing<'a>>,
+    /// From Manual mode to the configured one.
+    pub(crate) handing_back: Option<Update<'a>>,
 }
 
 pub(crate) enum Writing<'a> {
@@ -43,11 +46,21 @@ impl Requests<'_> {
         Ok(edit.map(|edit| Edit { extension: Some(name.clone()), ..edit }))
     }
 
+    /// The write that takes the set from Manual mode to the configured one, if the resource configures another.
+    pub fn hand_back(&self, set: &Json) -> Result<Option<Edit>, String> {
+        let Some(update) = &self.handing_back else { return Ok(None) };
+        (0..update.stages()).find_map(|stage| update.request(stage, set).transpose()).transpose()
+    }
+
     /// What state should take its secrets from once Azure has the first `accepted` writes, and whether those are
     /// all of them. `None` if state must stay as it was.
     pub fn accepted_state(&self, accepted: usize, set: &Json) -> Option<(Value, bool)> {
         let (accepted, all) = (accepted.checked_sub(self.stopped_stages())?, self.forward.stages());
-        (accepted > 0 || all == 0).then(|| (self.forward.state_after(accepted, set), accepted >= all))
+        match accepted {
+            _ if accepted >= all => Some((self.planned.clone(), true)),
+            0 => None,
+            _ => Some((self.forward.state_after(accepted, set), false)),
+        }
     }
 
     /// The same, once Azure has taken the rollback.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value as Json;
 use vmss_arm::{Error, Operation, Request, Route};
+use vmss_fleet::Surroundings;
 use vmss_model::{Call, Diagnostic, Family, PENDING};
 use vmss_rollout::{Event, Message};
 
@@ -39,6 +40,7 @@ impl Provider {
             let set = whole.ok_or_else(|| target.failed("create", "Its scale set does not exist."))?;
             return Ok(extension::create(&target, &transition, &set).await);
         }
+        let surroundings = transition.surroundings(self);
         let Transition { resource, prior: Stored { state: nothing, mut private }, planned, config, intent } =
             transition;
         if let Family::Machine(_) = resource.family {
@@ -49,7 +51,7 @@ impl Provider {
             return Ok(Response { stored: Stored::default(), diagnostics: error.into_iter().collect() });
         }
         private.memory.provenance = intent.provenance;
-        Ok(conclude(&target, Stored { state: planned, private }, error).await)
+        Ok(conclude(&target, Stored { state: planned, private }, error, &surroundings).await)
     }
 }
 
@@ -121,7 +123,12 @@ async fn register(target: &Target<'_>) -> bool {
     target.provider.options.may_register(namespace) && target.client().send(&target.ctx, request).await.is_ok()
 }
 
-async fn conclude(target: &Target<'_>, planned: Stored, mut error: Option<Diagnostic>) -> Response {
+async fn conclude(
+    target: &Target<'_>,
+    planned: Stored,
+    mut error: Option<Diagnostic>,
+    surroundings: &Surroundings,
+) -> Response {
     let (last, stance) = (target.afterwards(), target.stance(&planned));
     let read = match last.fetch().await {
         Ok(Some(live)) => last.stored_of(&live, &planned).await.map(|stored| Some((stored, live))),
@@ -144,9 +151,11 @@ async fn conclude(target: &Target<'_>, planned: Stored, mut error: Option<Diagno
     let concern = match live {
         _ if error.is_some() => None,
         Ok(live) if has_instances => {
-            let patience = stance.strategy.policy().map_or(Duration::ZERO, |policy| policy.health_timeout);
-            let ctx = target.allowed(patience.saturating_mul(2));
-            vmss_fleet::check_new_set(target.client(), &ctx, (&target.id, &live), ledger, stance).await
+            // A soak can be broken near its end, and start again.
+            let patience =
+                stance.strategy.policy().map_or(Duration::ZERO, |policy| policy.health_timeout + policy.soak);
+            let ctx = target.allowed(patience.saturating_mul(3));
+            vmss_fleet::check_new_set(target.client(), &ctx, (&target.id, &live), ledger, stance, surroundings).await
         }
         Ok(_) => None,
         Err(detail) => {

@@ -19,7 +19,8 @@ impl Provider {
         let Transition { resource, prior, intent, .. } = transition;
         let mut target = self.target(resource, prior.state.get("id").text(), &prior.state, Call::Delete)?;
         let _turn = target.lock("delete").await?;
-        let failed = |error| target.failed("delete", error);
+        let id = target.id.clone();
+        let failed = |error| crate::target::failed("delete", &id, error);
         let is_there =
             |whole: &Json| target.within(whole).is_some() || prior.private.leftover == Some(Leftover::HalfRemoved);
         let Some(live) = target.fetch_whole().await.map_err(failed)?.filter(is_there) else {
@@ -29,7 +30,10 @@ impl Provider {
             Family::ScaleSet(_) if intent.purpose == Purpose::CreateWithoutReplacing => {
                 return Err(target.failed("replace", REPLACEMENT_REFUSED));
             }
-            Family::ScaleSet(kind) => scale_set(&target, kind, &live).await.map_err(failed),
+            Family::ScaleSet(kind) => {
+                drain_for_replacement(&mut target, transition, &live).await?;
+                scale_set(&target, kind, &live).await.map_err(failed)
+            }
             Family::Extension => return extension::delete(&target, transition, &live).await,
             Family::Machine(_) => machine::delete(&target, &live).await,
             Family::StandbyPool => target.send_delete(false).await.map_err(failed),
@@ -45,6 +49,24 @@ impl Provider {
             Err(_) => Err(error),
         }
     }
+}
+
+/// A destroy runs no hook: what the instances would be drained into may be gone already.
+async fn drain_for_replacement(
+    target: &mut Target<'_>,
+    transition: &Transition<'_>,
+    live: &Json,
+) -> Result<(), Diagnostic> {
+    let surroundings = transition.surroundings(target.provider);
+    if transition.intent.purpose != Purpose::Create || surroundings.hooks.before.is_empty() {
+        return Ok(());
+    }
+    let ctx = target.allowed(surroundings.hooks.timeout.saturating_mul(2));
+    let drained = vmss_fleet::drain_all(target.client(), &ctx, (&target.id, live), &surroundings).await;
+    target.ctx = target.allowed(std::time::Duration::ZERO);
+    drained.map_err(|why| {
+        target.failed("replace", format!("{why}\nNothing was deleted. Fix the cause, or the hook, and apply again."))
+    })
 }
 
 async fn scale_set(target: &Target<'_>, kind: SetKind, live: &Json) -> Result<(), Error> {

@@ -1,15 +1,20 @@
 //! The plan of a change that can reach instances: the look that it rests on, and the forecast that binds its apply.
 
+use std::collections::hash_map::Entry;
+use std::time::Duration;
+
 use serde_json::Value as Json;
 use vmss_arm::Context;
-use vmss_fleet::{SCALE_SET, model_of, take_census};
-use vmss_model::{Diagnostic, Family, Features, Impact, Shape, Value, forecast};
-use vmss_rollout::{Event, Goal};
+use vmss_fleet::{AutoscaleSettings, SCALE_SET, model_of, take_census};
+use vmss_model::{Autoscaler, Call, Diagnostic, Family, Features, Impact, Resource, Shape, Value, forecast};
+use vmss_rollout::{Event, Goal, Mode, Resizing};
 
 use super::{Stored, Transition};
 use crate::Provider;
 use crate::private::Leftover;
 use crate::target::{failed, parse_id};
+
+const AUTOSCALE_PATIENCE: Duration = Duration::from_secs(30);
 
 impl Provider {
     /// Also puts the forecast into the transition's intent.
@@ -25,7 +30,7 @@ impl Provider {
                 return Ok(None);
             }
         }
-        let shape = transition.shape(set.as_ref());
+        let mut shape = transition.shape(set.as_ref());
         if transition.impact(&self.features, shape.clone()).abandons_rollout() {
             transition.prior.private.history.ledger.record(Event::Abandoned);
         }
@@ -34,14 +39,62 @@ impl Provider {
             self.look(ctx, transition, set, &goal).await?;
         }
         let Stored { state, private } = &mut transition.prior;
-        private.history.ledger.review(goal.stance);
+        private.history.ledger.review_for(&goal);
         private.history.keep_baseline(state, &private.memory.provenance);
 
+        let (course, promise) = transition.impact(&self.features, shape.clone()).foresee();
+        if promise.tends_instances() && course.goal.stance.strategy.policy().is_some_and(|it| it.surge_percent > 0) {
+            shape.autoscaler = self.autoscaler(ctx, transition.set_id(), shape.count()).await?;
+            transition.intent.autoscaler = shape.autoscaler;
+        }
         let impact = transition.impact(&self.features, shape);
         let (course, promise) = impact.foresee();
         let said = forecast::of_change(&impact, &course, &promise);
+        // Where the configuration gives no count, the plan shows that the surge of a killed apply is taken off it.
+        if let (Resizing::ByDeletion(deletion), Family::ScaleSet(kind)) =
+            (course.goal.resizing, transition.resource.family)
+            && transition.config.at(kind.capacity_path()).is_null()
+        {
+            transition.planned.set(kind.capacity_path(), Value::Number(deletion.down_to as f64));
+        }
         transition.intent.promise = Some(promise);
         Ok(said)
+    }
+
+    /// Whether the set must stay in Manual mode, because an extension's rollout has put it there and is not over.
+    pub(super) async fn is_lent_out(&self, resource: &Resource, prior: &Stored, config: &Value) -> bool {
+        let (Family::ScaleSet(kind), mut ledger) = (resource.family, prior.private.history.ledger.clone()) else {
+            return false;
+        };
+        let leaves_manual = !config.is_null() && Mode::named(config.get(kind.mode_path()).text()) != Mode::Manual;
+        if !leaves_manual || !ledger.is_taken_over_by_another() {
+            return false;
+        }
+        let ctx = self.context(resource.family.timeout(&prior.state, Call::Read));
+        let look = async {
+            let id = parse_id(prior.state.get("id").text(), SCALE_SET).ok()?;
+            let set = vmss_fleet::read_set(&self.client, &ctx, &id).await.ok()??;
+            let (ours, focus) = (resource.own_parts(&prior.state), ledger.look_for_standing());
+            take_census(&self.client, &ctx, (&id, &set), (&mut ledger, &ours), &focus).await.ok()
+        };
+        // What cannot be seen to be over is not handed to Azure.
+        look.await.is_none() || ledger.backlog().has_stale_instances
+    }
+
+    /// A login that may not read autoscale settings can still surge.
+    async fn autoscaler(&self, ctx: &Context, set: &Value, count: usize) -> Result<Autoscaler, Diagnostic> {
+        let id = parse_id(set.text(), SCALE_SET)?;
+        let mut known = self.autoscale_settings.lock().await;
+        let settings = match known.entry(id.subscription().to_lowercase()) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                entry.insert(AutoscaleSettings::read(&self.client, &ctx.extended(AUTOSCALE_PATIENCE), &id).await.ok())
+            }
+        };
+        Ok(match settings {
+            Some(settings) => settings.maximum(&id, count).map_or(Autoscaler::Absent, Autoscaler::AtMost),
+            None => Autoscaler::Unreadable,
+        })
     }
 
     /// Terraform applies it as a delete and a create, and plans neither for us to see.
@@ -88,10 +141,12 @@ impl Transition<'_> {
 
     /// `set` is the JSON of an extension's scale set.
     pub fn shape(&self, set: Option<&Json>) -> Shape {
-        match self.resource.family {
+        let mut shape = match self.resource.family {
             Family::ScaleSet(kind) => Shape::of_set(kind, &self.prior.state, &self.planned),
             _ => Shape::of_live(set.unwrap_or(&Json::Null)),
-        }
+        };
+        shape.autoscaler = self.intent.autoscaler;
+        shape
     }
 
     pub fn impact<'a>(&'a self, features: &'a Features, set: Shape) -> Impact<'a> {

@@ -41,7 +41,7 @@ fn os_disk(vm: &Json) -> Option<ResourceId> {
 
 pub(crate) async fn add_addresses(target: &Target<'_>, state: &mut Value) -> Result<(), Error> {
     let interfaces =
-        addresses::interfaces(target.client(), &target.ctx, state.get("network_interface_ids").texts().collect())
+        vmss_fleet::interfaces(target.client(), &target.ctx, state.get("network_interface_ids").texts().collect())
             .await?;
     let found = addresses::of(target.client(), &target.ctx, &interfaces, &HashMap::new()).await?;
     ADDRESSES.into_iter().for_each(|name| state.set(name, (&found[name]).into()));

@@ -20,15 +20,18 @@ impl Provider {
         let is_update = !prior.state.is_null() && !config.is_null();
         let ignored =
             if is_update { Ignored::of(resource, &prior.state, config, as_written) } else { Ignored::default() };
+        let postponed = self.is_lent_out(resource, &prior, config).await.then(|| resource.in_manual_mode(config));
+        let config = postponed.as_ref().unwrap_or(config);
         let mut plan =
             if config.is_null() { Plan::default() } else { self.plan_state(resource, &prior, config, &ignored) };
+        plan.diagnostics.extend(postponed.as_ref().map(|_| forecast::of_postponed_mode(&prior.state)));
         let purpose = match () {
             _ if is_update => Purpose::Update,
             _ if config.is_null() => Purpose::Delete,
             _ if forecast::forbids_replacement(&plan.planned) => Purpose::CreateWithoutReplacing,
             _ => Purpose::Create,
         };
-        let intent = Intent { purpose, provenance: plan.provenance.clone(), ignored, promise: None };
+        let intent = Intent { purpose, provenance: plan.provenance.clone(), ignored, ..Intent::default() };
         let mut transition = Transition { resource, prior, planned: plan.planned.clone(), config, intent };
 
         // Terraform plans again during apply, when the provider's own settings are known.
@@ -38,6 +41,16 @@ impl Provider {
         } else if (plan.planned != transition.prior.state || !plan.changes.is_empty()) && !is_premature {
             let said = self.foresee(&mut transition, &plan).await;
             plan.diagnostics.extend(said.unwrap_or_else(Some));
+            plan.planned.clone_from(&transition.planned);
+        }
+        // The forecast of a change that concerns them has said so already.
+        let is_told =
+            transition.intent.promise.as_ref().is_some_and(|promise| promise.sick > 0 && promise.tends_instances());
+        let ledger = &transition.prior.private.history.ledger;
+        let is_gated_set =
+            matches!(resource.family, Family::ScaleSet(_)) && vmss_model::policy(&plan.planned).is_some();
+        if is_update && is_gated_set && ledger.has_census() && !is_told && plan.replacements().next().is_none() {
+            plan.diagnostics.extend(forecast::of_unhealthy_set(&transition.prior.state, ledger));
         }
 
         let (replace, Transition { prior: Stored { state, mut private }, intent, .. }) =

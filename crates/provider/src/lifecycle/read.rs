@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 use vmss_arm::Error;
 use vmss_fleet::{has_failed, mode_of, model_of, take_census};
-use vmss_model::{Call, Diagnostic, Facts, Ignored, PENDING, Resource};
+use vmss_model::{Call, Diagnostic, Facts, Family, Ignored, PENDING, Resource, Value};
 use vmss_rollout::{Event, Stance};
 
 use super::{Response, Stored};
@@ -26,6 +26,7 @@ impl Provider {
         let Some(whole) = target.fetch_whole().await.map_err(failed)? else { return Ok(Stored::default()) };
         let mut fresh = target.stored_of(&whole, stored).await.map_err(failed)?;
         let is_unfinished = target.review(&whole, &mut fresh).await.map_err(failed)?;
+        target.discount_surplus(&whole, &mut fresh);
         let is_over = match fresh.private.leftover {
             Some(Leftover::HalfRemoved) if !fresh.private.history.ledger.was_cut_short(target.stance(&fresh)) => {
                 return Ok(Stored::default());
@@ -56,7 +57,17 @@ impl Target<'_> {
             private.history.take_in(self.resource, saved, &state, &model_of(whole), has_failed(whole));
             private.history.ledger.record(Event::Closed);
         }
-        Ok(Stored { state, private })
+        let mut stored = Stored { state, private };
+        self.discount_surplus(whole, &mut stored);
+        Ok(stored)
+    }
+
+    /// The extra instances of a surge are no part of the count, or a plan would write a lower one to be rid of them.
+    fn discount_surplus(&self, set: &Json, stored: &mut Stored) {
+        if let (Family::ScaleSet(kind), true) = (self.resource.family, self.resource.has_instances(&stored.state)) {
+            let count = vmss_compute::capacity(set).saturating_sub(stored.private.history.ledger.surplus());
+            stored.state.set(kind.capacity_path(), Value::Number(count as f64));
+        }
     }
 
     /// Outside a plan nothing says which arguments are ignored, so any drift may be a killed apply's.

@@ -2,16 +2,16 @@
 //! out, and what is left for here is the state to save.
 
 use serde_json::Value as Json;
-use vmss_arm::ResourceId;
-use vmss_fleet::{Write, Writer};
-use vmss_model::{Diagnostic, PENDING, Requests, Value};
-use vmss_rollout::{Direction, End, Outcome};
+use vmss_arm::{ResourceId, Secrets};
+use vmss_fleet::{Hooks, Surroundings, Write, Writer};
+use vmss_model::{Diagnostic, Edit, PENDING, Requests, Value};
+use vmss_rollout::{Direction, End, Hook, Outcome};
 
 use super::update::{not_shown, read_back};
 use super::write::method;
 use super::{Response, Stored, Transition};
 use crate::target::Target;
-use crate::{error_of, warning_of};
+use crate::{Provider, error_of, warning_of};
 
 const BLOCKED_BY_ITS_OWN_ROLLOUT: &str = "\nAn extension resource has changed this set too. If that is the bad change, \
     reverting it is not enough, because Terraform applies the scale set first. So remove the rollout \
@@ -24,12 +24,41 @@ struct Writes<'a> {
 
 impl Writer for Writes<'_> {
     fn write(&self, direction: Direction, stage: usize, live: &Json) -> Result<Option<Write>, String> {
-        let Some(edit) = self.requests.request(direction, stage, live)? else { return Ok(None) };
+        self.addressed(self.requests.request(direction, stage, live)?)
+    }
+
+    fn hand_back(&self, live: &Json) -> Result<Option<Write>, String> {
+        self.addressed(self.requests.hand_back(live)?)
+    }
+}
+
+impl Writes<'_> {
+    fn addressed(&self, edit: Option<Edit>) -> Result<Option<Write>, String> {
+        let Some(edit) = edit else { return Ok(None) };
         let id = match edit.extension {
             Some(name) => self.set.child("extensions", &name).map_err(|error| error.to_string())?,
             None => self.set.clone(),
         };
         Ok(Some(Write { method: method(edit.verb), id, body: edit.body }))
+    }
+}
+
+impl Transition<'_> {
+    /// By the block of the planned value, or in a delete of the prior one.
+    pub fn surroundings(&self, provider: &Provider) -> Surroundings {
+        let Self { resource, prior, planned, config, .. } = self;
+        let settings = if planned.is_null() { &prior.state } else { planned };
+        let of = |value: &Value| Secrets::of((!value.is_null()).then(|| resource.create_body(value, config)).as_ref());
+        Surroundings {
+            hooks: Hooks {
+                before: vmss_model::hook(settings, Hook::Before),
+                after: vmss_model::hook(settings, Hook::After),
+                timeout: vmss_model::policy(settings).unwrap_or_default().hook_timeout,
+            },
+            alert_rule_ids: vmss_model::alert_rule_ids(settings),
+            secrets: provider.client.secrets().and(of(&prior.state)).and(of(planned)),
+            progress_file: provider.progress_file.clone(),
+        }
     }
 }
 
@@ -42,7 +71,8 @@ pub(super) async fn run(target: &Target<'_>, transition: &Transition<'_>, live_s
     let (set, ctx, stance) = (target.set(), target.allowed(promise.ample_time), course.goal.stance);
     let program = (course.goal, transition.prior.private.history.ledger.clone(), promise);
     let writes = Writes { set: &set, requests: &course.requests };
-    let mut outcome = vmss_fleet::update(target.client(), &ctx, &set, program, &writes).await;
+    let surroundings = transition.surroundings(target.provider);
+    let mut outcome = vmss_fleet::update(target.client(), &ctx, &set, program, &writes, &surroundings).await;
 
     let last = target.afterwards();
     let whole = last.fetch_whole().await;

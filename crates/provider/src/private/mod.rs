@@ -4,7 +4,7 @@ mod format_1;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
-use vmss_model::{History, Ignored, Memory, PENDING, Provenance, Resource, Value};
+use vmss_model::{Autoscaler, History, Ignored, Memory, PENDING, Provenance, Resource, Value};
 use vmss_rollout::Forecast;
 
 const KEY: &str = "vmss";
@@ -42,6 +42,7 @@ pub(crate) struct Intent {
     /// What memory should hold once the plan is applied.
     pub provenance: Provenance,
     pub ignored: Ignored,
+    pub autoscaler: Autoscaler,
     /// The forecast that the plan showed.
     pub promise: Option<Forecast>,
 }

@@ -4,6 +4,8 @@
 mod estate;
 #[path = "../../../rollout/tests/rollout/play.rs"]
 mod play;
+#[path = "../../../rollout/tests/rollout/precautions.rs"]
+mod precautions;
 #[path = "../../../rollout/tests/rollout/referee.rs"]
 mod referee;
 #[path = "../../../rollout/tests/rollout/story.rs"]
@@ -17,12 +19,16 @@ use serde_json::{Value as Json, json};
 use vmss_arm::CancellationToken;
 use vmss_emulator::{Health, InstanceFacts, Power, Scenario, World, digest};
 use vmss_provider::Stored;
+use vmss_rollout::{Hook, Mode};
 
 use crate::harness::{Action, Lab, Managed, Run, Sent, provider};
 use crate::samples::{id, minimal, patched};
-use estate::{Applied, Batch, Ending, Estate, Plan, Truth, Vm};
+use estate::{Applied, Batch, Deed, Ending, Estate, Plan, Truth, Vm};
 use play::{Tally, play, seeds};
-use story::{BAD, Build, Config, Disturbance, Mishap, OTHERS_BAD, Setup, Story, Unknowns, custom_data, version};
+use story::{
+    ALERT_RULE, BAD, Build, Config, Disturbance, LATE, LIFETIME, Mishap, NOISY, OTHERS_BAD, Setup, Story, Unknowns,
+    custom_data, version,
+};
 
 struct Emulated {
     lab: Lab,
@@ -42,7 +48,12 @@ struct Backstage {
     /// The extension's setting in each revision of the model.
     settings: HashMap<u32, u8>,
     batches: Vec<Batch>,
+    /// Where the hooks find out whether to fail, and note whom they have drained.
+    folder: tempfile::TempDir,
 }
+
+const HOOK: &str =
+    r#"[ "$VMSS_DIRECTION" = forward ] && [ -e "$0/fail-$1" ] && exit 1; echo "$VMSS_INSTANCE_ID" >> "$0/$1""#;
 
 fn set_id() -> String {
     id("Compute/virtualMachineScaleSets/web")
@@ -65,6 +76,11 @@ impl Backstage {
         let status = if self.unknowns.hides_flexible_upgrades { "refused" } else { "refused_until_one_ran" };
         let bad = [version(BAD), version(OTHERS_BAD), custom_data(BAD)];
         let bad = bad.map(|text| format!("[[unhealthy]]\nmodel_contains = '{text}'\n")).concat();
+        let (late, noisy) = (version(LATE), version(NOISY));
+        let bad = format!(
+            "{bad}[[unhealthy]]\nmodel_contains = '{late}'\nafter = {LIFETIME}\n\
+             [[alert]]\nmodel_contains = '{noisy}'\nafter = {LIFETIME}\n"
+        );
         let outage = if self.is_zone_down { "[[zone_outage]]\nzone = '1'" } else { "" };
         let toml = format!(
             "[timing]\ncreate = 20\nupgrade = 10\nreimage = 20\n[unknowns]\nhealth_wait = 60\n\
@@ -98,6 +114,8 @@ impl Backstage {
             reimages: each.reimages,
         };
         Truth {
+            now: world.now().since(Default::default()).as_secs(),
+            mode: Mode::named(&facts.mode),
             model: Build { image: first_digit(&facts.image), data: data(&facts.secrets.custom_data), setting },
             tag: first_digit(stored["tags"]["edition"].as_str().unwrap()),
             vms: facts.instances.iter().map(vm).collect(),
@@ -139,6 +157,7 @@ impl Backstage {
                 }
             }
             Disturbance::Autoscale => _ = world.set_capacity(&set, vms.len() as u32 + 1),
+            Disturbance::ScaleIn => _ = world.set_capacity(&set, (vms.len() as u32).saturating_sub(1)),
         }
     }
 
@@ -155,15 +174,22 @@ impl Backstage {
                 self.set_scenario(world, &format!("[[fault]]\ntimes = 1\n{effect} = true"));
             }
             Some(Mishap::Disturbed { by, .. }) => self.disturb(world, by),
-            Some(Mishap::ShortDeadline) | None => {}
+            Some(Mishap::ShortDeadline | Mishap::Failing(_)) | None => {}
         }
         if sent.method != "GET" {
             let truth = self.truth(world);
             let instances =
                 sent.body["instanceIds"].as_array().into_iter().flatten().map(|id| id.as_str().unwrap().to_owned());
-            let is_reimage = sent.path.ends_with("/reimage");
-            let is_batch = is_reimage || sent.path.ends_with("/manualupgrade");
-            self.batches.extend(is_batch.then(|| Batch { is_reimage, instances: instances.collect(), truth }));
+            let count = sent.body["sku"]["capacity"].as_u64().map(|count| count as usize);
+            let deed = match sent.path.rsplit('/').next().unwrap() {
+                "manualupgrade" => Some(Deed::Upgrade),
+                "reimage" => Some(Deed::Reimage),
+                "delete" => Some(Deed::Delete),
+                _ => count.filter(|count| *count != world.scale_set(&set_id()).unwrap().capacity).map(Deed::Count),
+            };
+            let drained = std::fs::read_to_string(self.folder.path().join("before")).unwrap_or_default();
+            let drained = drained.lines().map(str::to_owned).collect();
+            self.batches.extend(deed.map(|deed| Batch { deed, instances: instances.collect(), truth, drained }));
         }
     }
 }
@@ -176,9 +202,11 @@ impl Emulated {
             sick: Vec::new(),
             settings: HashMap::new(),
             batches: Vec::new(),
+            folder: tempfile::tempdir().unwrap(),
         };
         let lab = Lab::configured(story.setup.provider_arguments());
         backstage.set_scenario(&mut lab.world(), "");
+        lab.arm("PUT", &id(ALERT_RULE), json!({ "location": "global", "properties": { "enabled": true } }));
         let backstage = Arc::new(Mutex::new(backstage));
         let mut emulated =
             Emulated { lab, setup: story.setup, stored: Stored::default(), planned: None, backstage, is_told };
@@ -190,7 +218,9 @@ impl Emulated {
     }
 
     fn arguments(&self, config: &Config) -> Json {
-        patched(minimal(self.setup.type_name()), &self.setup.arguments(config))
+        let folder = self.backstage.lock().unwrap().folder.path().display().to_string();
+        let hook = ["sh".to_owned(), "-c".to_owned(), HOOK.to_owned(), folder];
+        patched(minimal(self.setup.type_name()), &self.setup.arguments(config, &hook))
     }
 
     fn managed(&self, config: Json) -> Managed<'_> {
@@ -215,7 +245,7 @@ impl Estate for Emulated {
 
     fn settle(&mut self) {
         self.lab.world().settle();
-        self.lab.world().advance(Duration::from_secs(60));
+        self.lab.world().advance(Duration::from_secs(90));
     }
 
     fn disturb(&mut self, disturbance: Disturbance) {
@@ -240,12 +270,17 @@ impl Estate for Emulated {
         let (config, refreshed, plan) = self.planned.take().unwrap();
         let (cancel, backstage, is_told) = (CancellationToken::new(), self.backstage.clone(), self.is_told);
         self.lab.provider = provider(self.lab.wire.clone(), self.setup.provider_arguments(), cancel.clone());
+        let folder = backstage.lock().unwrap().folder.path().to_owned();
+        std::fs::read_dir(&folder).unwrap().for_each(|file| std::fs::remove_file(file.unwrap().path()).unwrap());
+        if let Some(Mishap::Failing(hook)) = mishap {
+            std::fs::write(folder.join(if hook == Hook::Before { "fail-before" } else { "fail-after" }), "").unwrap();
+        }
         let (mut waiting, mut count, struck) = (mishap, 0, cancel.clone());
         self.lab.meddle(move |world, sent| {
             let is_due = |mishap: &mut Mishap| match *mishap {
                 Mishap::Kill { at, .. } | Mishap::CtrlC { at } | Mishap::Disturbed { at, .. } => count >= at,
                 Mishap::LostReply { at, .. } => count >= at && sent.method != "GET",
-                Mishap::ShortDeadline => false,
+                Mishap::ShortDeadline | Mishap::Failing(_) => false,
             };
             if is_told && sent.method != "GET" {
                 println!(

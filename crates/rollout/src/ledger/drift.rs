@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::record::{Held, Suspicion};
 use super::{Author, Epoch, Ledger, Possession, Revision, is_default};
+use crate::fleet::Mode;
 use crate::goal::Delta;
 use crate::model::{Difference, Model, Stamp, extension_name};
 
@@ -70,6 +71,7 @@ pub struct Drifted {
 impl Ledger {
     /// Takes in the set's model together with the state that it amounts to, as a refresh or the end of an apply does.
     pub fn observe_state(&mut self, seen: &Model, ours: &BTreeSet<String>, mut drifted: Drifted) {
+        self.remember_count();
         if self.model.is_some() {
             self.observe_model(seen, ours);
             // State can also differ because it was never read back, but then the model has not been written since.
@@ -97,7 +99,8 @@ impl Ledger {
             return;
         }
         let difference = seen.since(known);
-        let is_explained = seen.surroundings != known.surroundings;
+        // A change of mode is what an apply of ours makes around its change, so it rules nothing out.
+        let is_explained = seen.surroundings != known.surroundings && seen.mode == known.mode;
         match self.author {
             Author::Us { new_revision: true } => {
                 self.epochs.last_mut().into_iter().for_each(|epoch| epoch.from = seen.written);
@@ -128,7 +131,15 @@ impl Ledger {
         self.model.as_ref().is_some_and(|known| seen.is_newer_than(known) && is_ours(seen.since(known)))
     }
 
+    /// Whether the set was put in Manual mode together with a change to someone else's extension, as an extension
+    /// resource does for its own rollout.
+    pub fn is_taken_over_by_another(&self) -> bool {
+        self.former_mode.is_some() && self.open_drift().is_some_and(|drift| !drift.extensions.is_empty())
+    }
+
     fn adopt(&mut self, seen: &Model) {
+        let left = self.model.as_ref().map(|known| known.mode).filter(|mode| *mode != Mode::Manual);
+        self.former_mode = self.former_mode.or(left).filter(|_| seen.mode == Mode::Manual);
         self.model = Some(seen.clone());
         if let Author::Us { .. } = self.author {
             self.author = Author::UsUnlessItShows;

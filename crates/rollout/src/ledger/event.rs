@@ -1,7 +1,12 @@
 //! What an apply, a plan or a refresh tells the ledger.
 
+use std::collections::BTreeSet;
+
 use super::record::{Held, Suspicion};
-use super::{Author, Baseline, Blame, Condition, Ledger, Possession, Record, Revision, Undertaking, Urgency, Work};
+use super::surplus::Buffer;
+use super::{
+    Author, Baseline, Blame, Condition, Ledger, Possession, Record, Revision, Tenure, Undertaking, Urgency, Work,
+};
 use crate::fleet::Ailment;
 use crate::goal::{NewModel, UpgradeCost};
 
@@ -42,6 +47,28 @@ pub enum Event<'a> {
     OsUpgrade {
         owed: bool,
     },
+    /// `before_instance` has passed for it, so it may be out of service from now on.
+    Drained(&'a str),
+    /// So has `after_instance`.
+    Verified(&'a str),
+    /// The instances that have the model have stayed healthy through a soak.
+    Soaked,
+    /// The gate has failed, so earlier soaks no longer count.
+    Discredited,
+    /// These alerts fired for a change that has been rolled back.
+    Echoing(BTreeSet<String>),
+    /// The apply has gone as far as its hold allows.
+    Held,
+    /// We are about to ask for this many extra instances.
+    Surging(usize),
+    /// It is to be deleted, as a leftover of a surge or else to scale in.
+    Leaving {
+        instance: &'a str,
+        is_surplus: bool,
+    },
+    Deleted(&'a str),
+    /// The set is in the upgrade mode in which it is to stay.
+    ModeSettled,
     /// Nothing remains to be done. `proven` is whether an instance runs the model healthy.
     Settled {
         proven: bool,
@@ -61,6 +88,7 @@ impl Ledger {
                 self.reopen_blame();
                 let os_upgrade_owed = starts_os_upgrade || self.owes_os_upgrade();
                 self.change = Some(Undertaking { state: Urgency::Due, as_azurerm, os_upgrade_owed });
+                self.earlier_count = None;
                 self.close_drift();
             }
             Event::Abandoned => self.defer(),
@@ -86,6 +114,7 @@ impl Ledger {
             Event::Accepted(work, instance) => self.with(instance, |record| {
                 record.touch();
                 (record.awaited, record.condition) = (Some(work), Condition::Ailing(Ailment::Provisioning));
+                record.is_verified = false;
                 if work == Work::Reimage || (work == Work::Upgrade && record.cost == UpgradeCost::NewOsDisk) {
                     (record.disk, record.suspicion) = (Held::Revision(disk), Suspicion::None);
                 }
@@ -114,8 +143,28 @@ impl Ledger {
                 }
             }
             Event::OsUpgrade { owed } => self.change.iter_mut().for_each(|change| change.os_upgrade_owed = owed),
+            Event::Drained(instance) => self.with(instance, |record| {
+                record.touch();
+                record.is_verified = false;
+            }),
+            Event::Verified(instance) => self.with(instance, |record| record.is_verified = true),
+            Event::Soaked => self.soaked = Some(self.share().0),
+            Event::Discredited => self.soaked = None,
+            Event::Echoing(alerts) => self.echoes = alerts,
+            Event::Held => self.change.iter_mut().for_each(|change| change.state = Urgency::Held),
+            Event::Surging(extra) => self.buffer = Some(Buffer { base: self.count(), extra }),
+            Event::Leaving { instance, is_surplus } => {
+                self.with(instance, |record| record.tenure = if is_surplus { Tenure::Extra } else { Tenure::Leaving });
+            }
+            Event::Deleted(instance) => {
+                self.instances.remove(instance);
+                self.model.iter_mut().for_each(|model| model.count = model.count.saturating_sub(1));
+            }
+            Event::ModeSettled => self.former_mode = None,
             Event::Settled { proven } => self.settle(proven),
             Event::Closed => {
+                let leaving = self.instances.values_mut().filter(|record| record.tenure == Tenure::Leaving);
+                leaving.for_each(|record| record.tenure = Tenure::Permanent);
                 self.census = None;
                 if self.author == Author::UsUnlessItShows {
                     self.author = Author::Unknown;
@@ -138,9 +187,12 @@ impl Ledger {
             self.baseline = Baseline { revision: self.current, proven, ..Baseline::default() };
         }
         if self.is_at_baseline() && self.baseline.proven {
-            self.change = None;
-            self.instances.values_mut().for_each(|record| record.blame = Blame::Untouched);
+            (self.change, self.soaked) = (None, None);
+            self.instances
+                .values_mut()
+                .for_each(|record| (record.blame, record.is_verified) = (Blame::Untouched, false));
         }
+        self.former_mode = None;
         self.defer();
         self.close_drift();
     }

@@ -13,6 +13,8 @@ mod inheritance;
 mod observe;
 mod record;
 mod standing;
+mod surplus;
+mod trial;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,13 +24,14 @@ pub use drift::{Doubt, Drifted};
 pub use event::Event;
 pub use inheritance::Inheritance;
 pub use record::Work;
-pub(crate) use record::{Blame, Condition, Possession, Record};
+pub(crate) use record::{Blame, Condition, Possession, Record, Tenure};
 pub use standing::{Backlog, Duty, Reason, Stance, Standing};
 
 use crate::fleet::{Fleet, Focus, Mode, Who};
 use crate::model::{Model, Stamp};
 use drift::Drift;
 use record::Held;
+use surplus::Buffer;
 
 /// Opaque to the caller, who stores it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -57,6 +60,21 @@ pub struct Ledger {
     /// Our own change, until an instance has run it healthy.
     #[serde(skip_serializing_if = "is_default")]
     change: Option<Undertaking>,
+    /// How many instances had the current revision when it last passed a soak.
+    #[serde(skip_serializing_if = "is_default")]
+    soaked: Option<usize>,
+    /// The alerts that the last rollback was for.
+    #[serde(skip_serializing_if = "is_default")]
+    echoes: BTreeSet<String>,
+    /// The mode that the set had before it was put in Manual, until nothing is left to do.
+    #[serde(skip_serializing_if = "is_default")]
+    former_mode: Option<Mode>,
+    /// Extra instances that we have asked for, until a look has shown them all.
+    #[serde(skip_serializing_if = "is_default")]
+    buffer: Option<Buffer>,
+    /// The count, without our extra instances, before whatever has happened behind state's back.
+    #[serde(skip_serializing_if = "is_default")]
+    earlier_count: Option<usize>,
     /// A change that no finished apply accounts for.
     #[serde(skip_serializing_if = "is_default")]
     drift: Option<Drift>,
@@ -119,6 +137,8 @@ struct Undertaking {
 enum Urgency {
     /// An apply took it on and has not finished.
     Due,
+    /// An apply took it as far as `hold_at_percent`.
+    Held,
     /// The apply finished, but no instance has run it yet: the set is empty, protected or left alone.
     Deferred,
 }
@@ -131,6 +151,8 @@ struct Census {
     /// The set has failed, and has fewer instances than its count: Azure kept the number without making them.
     #[serde(default, skip_serializing_if = "is_default")]
     is_short: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    as_of: Option<Stamp>,
 }
 
 const MOST_EPOCHS: usize = 8;
@@ -143,7 +165,11 @@ impl Ledger {
 
     /// An apply took something on and did not finish it.
     pub fn is_due(&self) -> bool {
-        self.change.is_some_and(|change| change.state == Urgency::Due)
+        self.urgency() == Some(Urgency::Due)
+    }
+
+    fn urgency(&self) -> Option<Urgency> {
+        self.change.map(|change| change.state)
     }
 
     /// Whether something that is not this resource's to take back has changed since the baseline.
@@ -214,6 +240,10 @@ impl Ledger {
         self.baseline.proven
     }
 
+    pub(crate) fn echoes(&self) -> &BTreeSet<String> {
+        &self.echoes
+    }
+
     pub(crate) fn is_short(&self) -> bool {
         self.census.is_some_and(|census| census.is_short)
     }
@@ -238,7 +268,7 @@ impl Ledger {
         };
         // No real instance has such an id.
         let instances = (0..count).map(|index| (format!("?{index}"), record(index))).collect();
-        let census = Some(Census { mode, has_health_source: true, is_short: false });
+        let census = Some(Census { mode, has_health_source: true, is_short: false, as_of: None });
         Ledger { instances, census, ..self.clone() }
     }
 
@@ -258,12 +288,12 @@ impl Ledger {
         } else if self.epochs.len() >= MOST_EPOCHS {
             self.epochs.remove(1);
         }
-        self.current = revision;
+        (self.current, self.soaked) = (revision, None);
         self.epochs.push(Epoch { from, revision });
     }
 
     /// When the current revision took over, if that is known.
-    fn revised_at(&self) -> Option<Stamp> {
+    pub(crate) fn revised_at(&self) -> Option<Stamp> {
         self.epochs.last()?.from
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::drift::Doubt;
 use super::record::{Held, Suspicion};
-use super::{Blame, Census, Condition, Ledger, Possession, Record};
+use super::{Blame, Census, Condition, Ledger, Possession, Record, Tenure};
 use crate::fleet::{Ailment, Fleet, Health, Instance, Mismatch, Mode, ModelStatus, Provisioning, Role};
 use crate::goal::UpgradeCost;
 use crate::model::Stamp;
@@ -23,7 +23,8 @@ impl Ledger {
         self.observe_model(&fleet.model, ours);
         let has_room = |each: &&Instance| each.role != Role::Standby && (!each.unallocated || fleet.is_evicted(each));
         let is_short = fleet.has_failed && fleet.instances.iter().filter(has_room).count() < fleet.capacity;
-        self.census = Some(Census { mode: fleet.mode, has_health_source: fleet.has_health_source, is_short });
+        let Fleet { mode, has_health_source, as_of, .. } = *fleet;
+        self.census = Some(Census { mode, has_health_source, is_short, as_of });
         if fleet.is_missing_instances() {
             return;
         }
@@ -51,6 +52,7 @@ impl Ledger {
             (instance.id.clone(), record)
         };
         self.instances = fleet.members().map(update).collect();
+        self.settle_buffer(fleet);
         self.note_cures();
     }
 
@@ -73,10 +75,12 @@ impl Ledger {
         let was_here_before = changed_at.zip(instance.born).is_none_or(|(changed, born)| born < changed);
         let is_born_with_it =
             self.is_watching() && (!was_here_before || instance.provisioning == Provisioning::Creating);
+        let is_born_with_it = is_born_with_it || self.tenure_of_newcomer() == Tenure::Extra;
         Record {
             model,
             disk: if is_sure { Held::Revision(born_with) } else { Held::Other },
             blame: if is_born_with_it { Blame::Born } else { Blame::Untouched },
+            tenure: self.tenure_of_newcomer(),
             // The record says how it stood just before the change, so that any work since then is news.
             provisioned: changed_at.filter(|_| was_here_before).map(|Stamp(time)| Stamp(time.saturating_sub(1))),
             ..Record::default()

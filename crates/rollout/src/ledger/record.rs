@@ -25,6 +25,11 @@ pub(crate) struct Record {
     /// It is off through our doing, or because Azure had no room for it.
     #[serde(skip_serializing_if = "is_default")]
     pub start_owed: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tenure: Tenure,
+    /// `after_instance` has passed since the change reached it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_verified: bool,
     pub(super) model: Held,
     pub(super) disk: Held,
     /// Work that Azure accepted, and that nobody has seen end.
@@ -53,6 +58,16 @@ pub(crate) enum Condition {
     /// It runs, and no look has asked for its health since anything happened to it.
     #[default]
     Unread,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Tenure {
+    #[default]
+    Permanent,
+    /// We built it for a surge. It is no part of the count, and some apply must delete it.
+    Extra,
+    /// This apply's scale-in has chosen it. The next apply would choose afresh.
+    Leaving,
 }
 
 /// What an instance's health says about the change that is under way.
@@ -129,6 +144,15 @@ impl Record {
     /// Down, and not merely on its way up.
     pub fn is_sick(&self) -> bool {
         self.ailment().is_some_and(|ailment| !ailment.is_passing())
+    }
+
+    pub fn stays(&self) -> bool {
+        self.tenure == Tenure::Permanent
+    }
+
+    /// Deallocated, so that it serves nobody.
+    pub fn is_off(&self) -> bool {
+        self.condition == Condition::Evicted || self.ailment() == Some(Ailment::Deallocated)
     }
 
     pub fn is_busy(&self) -> bool {

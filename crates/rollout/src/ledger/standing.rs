@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use super::drift::Doubt;
 use super::record::Suspicion;
-use super::{Blame, Condition, Event, Ledger, Possession, Record, Work};
+use super::{Blame, Condition, Event, Ledger, Possession, Record, Urgency, Work};
 use crate::fleet::{Ailment, Focus, Mode, Who};
-use crate::goal::UpgradeCost;
-use crate::strategy::Strategy;
+use crate::goal::{Goal, UpgradeCost};
+use crate::strategy::{Checks, Policy, Strategy};
 
 /// How much a resource answers for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,6 +34,8 @@ pub enum Standing {
     },
     /// Someone else's change has harmed instances. It is theirs to mend, and we do not spread it.
     Obstructed,
+    /// The change has gone as far as `hold_at_percent` allows.
+    Held,
     Unfinished(Reason),
 }
 
@@ -49,6 +51,12 @@ pub enum Reason {
     Unhealthy,
     /// No instance has run the change healthy.
     Unproven,
+    /// The change has soaks, alerts or hooks still to pass.
+    Unjudged,
+    /// Extra instances are still there, or may be.
+    Surplus,
+    /// The set is in Manual mode only for the change.
+    ModeOwed,
 }
 
 /// What the ledger knows that bears on a plan's goal.
@@ -65,6 +73,22 @@ pub struct Backlog {
     pub secrets_have_spread: bool,
     /// Some instance is not on the model's image.
     pub has_mixed_images: bool,
+    /// Some instance that may be moved needs an upgrade.
+    pub has_stale_instances: bool,
+    /// How many extra instances the ledger knows of, the count without them, and how much of that came behind state's
+    /// back.
+    pub surplus: usize,
+    pub count: usize,
+    pub growth: usize,
+    /// The mode that the set had before it was put in Manual.
+    pub former_mode: Option<Mode>,
+}
+
+impl Stance {
+    /// The same once an apply has seen every check through.
+    pub(crate) fn satisfied(self) -> Stance {
+        Stance { strategy: self.strategy.satisfied(), ..self }
+    }
 }
 
 impl Standing {
@@ -79,39 +103,52 @@ impl Ledger {
         let mode = self.census.map_or(Mode::Manual, |census| census.mode);
         let tends_set = stance.strategy.is_gated() && stance.duty == Duty::WholeSet;
         let is_ours = self.is_due() || self.owns_drift(stance);
-        let answers = is_ours || tends_set;
+        let answers = is_ours || tends_set || self.urgency() == Some(Urgency::Held);
         // Without a block, nobody moves a Manual set's instances, so nothing can be asked of them.
         let moves = answers && (stance.strategy != Strategy::LeaveAlone || mode != Mode::Manual);
         let is_harmed = self.is_watching() && self.harmed(stance.strategy).next().is_some();
         let is_behind = self.movable().any(|(_, record)| self.is_owed_a_move(record, stance));
         let is_proven = self.works();
+        let hold = stance.strategy.policy().and_then(|policy| self.hold(&policy));
+        let is_held = moves && is_behind && hold.is_some_and(|hold| self.share().0 >= hold);
+        let needs_proof = stance.strategy.is_gated() && self.change.is_some() && !(is_held && hold == Some(0));
+        // A Rolling set surges by its own policy, which state lacks while the set is in Manual mode.
+        let may_surge = self.former_mode.is_some() || stance.strategy.policy().is_some_and(|it| it.surge_percent > 0);
+        let has_grown = stance.strategy.is_gated() && is_ours && self.growth() > 0 && may_surge;
         // Harm that an earlier model did is no reason to keep the present one from the instances.
         let awaits_it = |record: &Record| record.blame == Blame::AwaitingCure && record.needs_upgrade();
         let is_harmful =
             self.is_watching() && self.harmed(stance.strategy).any(|(id, _)| !self.get(id).is_some_and(awaits_it));
+        let is_obstructed = !is_ours && is_harmful && self.open_drift().is_some();
         let in_service = self.movable().any(|(_, record)| record.condition != Condition::Evicted);
         Standing::Unfinished(match () {
             _ if self.doubts_secrets(stance) => Reason::SecretsInDoubt,
-            _ if !is_ours && is_harmful && self.open_drift().is_some() => {
-                return if tends_set { Standing::Obstructed } else { Standing::Settled { proven: false } };
-            }
+            _ if is_obstructed && self.surplus() > 0 => Reason::Surplus,
+            _ if is_obstructed && tends_set => return Standing::Obstructed,
+            _ if is_obstructed => return Standing::Settled { proven: false },
             _ if answers && self.records().any(|(_, record)| record.start_owed) => Reason::StartsOwed,
             _ if answers && self.is_short() => Reason::NotCreated,
             _ if self.is_due() && self.owes_os_upgrade() => Reason::OsUpgradeOwed,
-            _ if moves && is_behind => Reason::Behind,
+            _ if moves && is_behind && !is_held => Reason::Behind,
             _ if moves && is_harmed => Reason::Unhealthy,
-            _ if moves && stance.strategy.is_gated() && self.change.is_some() && in_service && !is_proven => {
-                Reason::Unproven
+            _ if moves && needs_proof && in_service && !is_proven => Reason::Unproven,
+            _ if self.awaits_judgement(stance) => Reason::Unjudged,
+            _ if self.surplus() > 0 || has_grown => Reason::Surplus,
+            _ if is_ours && stance.strategy.is_gated() && self.former_mode.is_some() => Reason::ModeOwed,
+            _ if is_held => return Standing::Held,
+            _ => {
+                let is_seasoned = self.urgency() != Some(Urgency::Deferred) || self.has_lasted(stance);
+                return Standing::Settled { proven: is_proven && !is_harmed && is_seasoned };
             }
-            _ => return Standing::Settled { proven: is_proven && !is_harmed },
         })
     }
 
     /// The standing, with what follows from a settled one recorded.
     pub fn review(&mut self, stance: Stance) -> Standing {
         // A finished apply left this model untried. Whoever fares badly on it now, another instance shows that it works.
-        let is_deferred = self.change.is_some() && !self.is_due() && self.open_drift().is_none();
-        if is_deferred && self.has_census() && self.works() {
+        let is_deferred = self.urgency() == Some(Urgency::Deferred) && self.open_drift().is_none();
+        let holds = stance.strategy.policy().is_some_and(|policy| self.hold(&policy).is_some());
+        if is_deferred && !holds && self.has_census() && self.has_lasted(stance) {
             self.record(Event::Settled { proven: true });
         }
         let standing = self.standing(stance);
@@ -119,6 +156,18 @@ impl Ledger {
             self.record(Event::Settled { proven });
         }
         standing
+    }
+
+    /// The review that a plan begins with. If its goal is a new change, drift that has lasted becomes the baseline
+    /// without the block's other checks, or the rollback of that change would undo the drift too.
+    pub fn review_for(&mut self, goal: &Goal) {
+        let strategy = match goal.strategy() {
+            Strategy::Gated(policy) if !self.is_due() && !goal.change.from_present.is_empty() => {
+                Strategy::Gated(Policy { checks: Checks::default(), ..policy })
+            }
+            other => other,
+        };
+        self.review(Stance { strategy, ..goal.stance });
     }
 
     /// The look that the standing needs, if it needs one. A set without a block costs a refresh nothing more unless
@@ -130,12 +179,27 @@ impl Ledger {
             drift.secrets >= Doubt::Possible || (self.owns_drift(stance) && (!is_idle || may_have_stopped))
         });
         let tends_set = stance.strategy.is_gated() && stance.duty == Duty::WholeSet;
-        (tends_set || self.is_due() || concerns_us).then(|| self.look_for_standing())
+        let is_under_way = self.is_due() || self.urgency() == Some(Urgency::Held) || self.surplus() > 0;
+        match () {
+            // Its plan says who is unhealthy, even if nothing changes.
+            _ if tends_set => Some(self.focus(Who::Everyone)),
+            _ => (is_under_way || concerns_us).then(|| self.look_for_standing()),
+        }
     }
 
     /// Health is read only where a change is to be judged, or the model has yet to be proven.
     pub fn look_for_standing(&self) -> Focus {
         self.focus(if self.is_watching() || !self.baseline.proven { Who::Everyone } else { Who::Nobody })
+    }
+
+    /// The instances that are down, each with its ailment.
+    pub fn sick(&self) -> Vec<(&str, Ailment)> {
+        self.records().filter(|(_, it)| it.is_sick()).filter_map(|(id, it)| Some((id, it.ailment()?))).collect()
+    }
+
+    /// Whether the last apply of this resource, finished or not, may be what has happened to the set since.
+    pub fn suspects_itself(&self, stance: Stance) -> bool {
+        self.is_due() || self.owns_drift(stance) || self.doubts_secrets(stance)
     }
 
     pub fn backlog(&self) -> Backlog {
@@ -148,6 +212,11 @@ impl Ledger {
             secrets: drift.secrets,
             secrets_have_spread: self.secrets_have_spread(),
             has_mixed_images: self.records().any(|(_, record)| has_other_image(record)),
+            has_stale_instances: self.movable().any(|(_, record)| record.needs_upgrade()),
+            surplus: self.surplus(),
+            count: self.count().saturating_sub(self.surplus()),
+            growth: self.growth(),
+            former_mode: self.former_mode,
         }
     }
 
@@ -226,7 +295,7 @@ impl Ledger {
     }
 
     /// An instance whose model nobody knows counts only for the model that the set had when we first saw it.
-    fn proves(&self, record: &Record) -> bool {
+    pub(super) fn proves(&self, record: &Record) -> bool {
         let has_it = self.has_everything(record) && (record.possession != Possession::Unknown || self.issued == 0);
         has_it && record.condition == Condition::Healthy
     }

@@ -2,7 +2,7 @@
 
 use vmss_rollout::{Mode, UpgradeStatus, Work};
 
-use super::story::{Build, Setup, Unknowns};
+use super::story::{BAD, Build, LATE, LIFETIME, NOISY, OTHERS_BAD, Setup, Unknowns};
 
 const HEALTH_WAIT: u64 = 60;
 const STALE_HEALTH: u64 = 20;
@@ -18,6 +18,7 @@ pub struct Machine {
     /// The custom data that its disk was built with.
     pub data: u8,
     pub born: u64,
+    pub booted: u64,
     pub provisioned: u64,
     pub job: Option<Job>,
     /// Until then its view shows it healthy, as it was before its last job.
@@ -53,6 +54,7 @@ pub struct Azure {
     pub setup: Setup,
     pub unknowns: Unknowns,
     pub now: u64,
+    pub mode: Mode,
     pub model: Build,
     pub revision: u32,
     pub tag: u8,
@@ -78,6 +80,7 @@ impl Azure {
             setup,
             unknowns,
             now: 1,
+            mode: setup.mode,
             model,
             revision: 0,
             tag,
@@ -98,11 +101,30 @@ impl Azure {
     }
 
     pub fn is_healthy(&self, machine: &Machine) -> bool {
+        let Build { image, data, setting } = machine.runs();
         machine.job.is_none()
             && !machine.is_off
             && !machine.is_sick
             && !self.is_in_dead_zone(machine)
-            && !machine.runs().is_bad()
+            && ![image, data, setting].iter().any(|version| [BAD, OTHERS_BAD].contains(version))
+            && (image != LATE || self.now < machine.booted + LIFETIME)
+    }
+
+    /// Since when an instance has been setting the alert off.
+    pub fn noisy_since(&self) -> Option<u64> {
+        let is_noisy = |machine: &&Machine| machine.model.image == NOISY && machine.job.is_none() && !machine.is_off;
+        self.machines
+            .iter()
+            .filter(is_noisy)
+            .map(|machine| machine.booted + LIFETIME)
+            .filter(|since| *since <= self.now)
+            .min()
+    }
+
+    pub fn set_mode(&mut self, mode: Mode) {
+        if std::mem::replace(&mut self.mode, mode) != mode && self.setup.is_flexible {
+            self.written = self.now;
+        }
     }
 
     /// `latestModelApplied`.
@@ -132,7 +154,7 @@ impl Azure {
         if stale.is_empty() || !(is_stale || self.unknowns.any_write_rolls) {
             return;
         }
-        match self.setup.mode {
+        match self.mode {
             Mode::Manual => {}
             Mode::Automatic => self.begin(Work::Upgrade, &stale),
             Mode::Rolling => {
@@ -167,6 +189,7 @@ impl Azure {
                 revision: self.revision,
                 data: self.model.data,
                 born: self.now,
+                booted: self.now + 20,
                 provisioned: self.now,
                 job: Some(Job { work: None, until: self.now + 20, target: (self.model, self.revision) }),
                 seems_healthy_until: 0,
@@ -215,7 +238,7 @@ impl Azure {
         while let Some(next) = self.next_event() {
             self.advance_to(next);
         }
-        self.now += 60;
+        self.now += 90;
     }
 
     pub fn remember(&mut self) {
@@ -260,7 +283,7 @@ impl Azure {
                 machine.revision == latest.1 || machine.model == Build { data: machine.model.data, ..latest.0 };
             machine.data =
                 if is_current && !self.unknowns.custom_data_marks_stale { latest.0.data } else { machine.model.data };
-            machine.reimages += 1;
+            (machine.reimages, machine.booted) = (machine.reimages + 1, self.now);
         }
         machine.has_failed = has_no_room && (has_new_image || work == Some(Work::Start));
         machine.is_off = machine.has_failed || (machine.is_off && work != Some(Work::Start));

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use vmss_rollout::Forecast;
+use vmss_rollout::{Forecast, Mode};
 
 use super::story::{Build, Config, Disturbance, Mishap};
 
@@ -40,17 +40,30 @@ pub enum Ending {
     Killed,
 }
 
-/// An upgrade or a reimage that the provider asked for.
+/// Something that the provider asked of Azure.
 pub struct Batch {
-    pub is_reimage: bool,
+    pub deed: Deed,
     pub instances: Vec<String>,
-    /// Just before it.
+    /// Just before it, and the instances for which `before_instance` had passed in this apply by then.
     pub truth: Truth,
+    pub drained: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Deed {
+    Upgrade,
+    Reimage,
+    Delete,
+    /// A write with another count than the set has.
+    Count(usize),
 }
 
 /// What is so in Azure, whatever it shows.
 #[derive(Clone, Debug)]
 pub struct Truth {
+    /// In seconds.
+    pub now: u64,
+    pub mode: Mode,
     pub model: Build,
     pub tag: u8,
     pub vms: Vec<Vm>,
@@ -82,7 +95,7 @@ impl Truth {
 
 impl fmt::Display for Truth {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "model {}", self.model)?;
+        write!(f, "at {} {:?} model {}", self.now, self.mode, self.model)?;
         self.vms.iter().try_for_each(|vm| write!(f, "; {vm:?}"))
     }
 }

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use vmss_rollout::{
-    Action, Allowance, Answer, Direction, Fleet, Forecast, Health, Ledger, Order, Outcome, Rollout, SetName, Step,
-    UpgradeStatus, Work,
+    Action, Alert, AlertState, Allowance, Answer, Direction, Fleet, Forecast, Health, Hook, HookFailure, Ledger, Mode,
+    Order, Outcome, Resizing, Rollout, SetName, Step, UpgradeStatus, Work,
 };
 
 use super::azure::Azure;
-use super::estate::Batch;
+use super::estate::{Batch, Deed};
 use super::planner::Course;
 use super::story::{Build, Config, Disturbance, Mishap};
 use super::terraform::Sabotage;
@@ -30,6 +30,7 @@ pub struct Executor<'a> {
     operation: Option<Vec<u32>>,
     began: u64,
     batches: Vec<Batch>,
+    drained: Vec<String>,
     /// When each of the three buckets will be full again.
     full_at: [u64; 3],
 }
@@ -55,6 +56,7 @@ impl<'a> Executor<'a> {
             operation: None,
             began,
             batches: Vec::new(),
+            drained: Vec::new(),
             full_at: [0; 3],
         }
     }
@@ -77,7 +79,7 @@ impl<'a> Executor<'a> {
             let is_due = |mishap: &mut Mishap| match *mishap {
                 Mishap::Kill { at, .. } | Mishap::CtrlC { at } | Mishap::Disturbed { at, .. } => count >= at,
                 Mishap::LostReply { at, .. } => count >= at && matches!(action, Action::Send(_)),
-                Mishap::ShortDeadline => false,
+                Mishap::ShortDeadline | Mishap::Failing(_) => false,
             };
             let is_stopped = is_interrupted && matches!(allowance, Allowance::Apply | Allowance::Rollback);
             self.azure.advance_to(if is_stopped { 0 } else { deadline.min(self.azure.now + after + 1) });
@@ -114,10 +116,11 @@ impl<'a> Executor<'a> {
     }
 
     fn perform(&mut self, action: &Action) -> Answer {
-        if let (Action::Send(order), true) = (action, self.is_told) {
-            println!("  {} {order:?}", self.azure.now);
+        if matches!(action, Action::Send(_) | Action::RunHook(..)) && self.is_told {
+            println!("  {} {action:?}", self.azure.now);
         }
-        if !matches!(action, Action::PollOperation | Action::Send(Order::Instances(..))) {
+        let is_elsewhere = matches!(action, Action::ReadAlerts(_) | Action::RunHook(..) | Action::Investigate(_));
+        if !is_elsewhere && !matches!(action, Action::PollOperation | Action::Send(Order::Instances(..))) {
             self.spend(0);
         }
         match action {
@@ -132,7 +135,7 @@ impl<'a> Executor<'a> {
                 }
                 Answer::Fleet(Box::new(fleet))
             }
-            Action::ReadUpgrade => Answer::Upgrade { mode: self.azure.setup.mode, latest: self.azure.latest_upgrade() },
+            Action::ReadUpgrade => Answer::Upgrade { mode: self.azure.mode, latest: self.azure.latest_upgrade() },
             Action::PollSet => self.poll(None),
             Action::PollOperation => self.poll(self.operation.as_deref()),
             Action::Send(Order::CancelUpgrade) if self.azure.is_upgrading() => {
@@ -143,19 +146,58 @@ impl<'a> Executor<'a> {
             Action::Send(Order::Write { direction, stage }) => self.write(*direction, *stage),
             Action::Send(_) if self.azure.is_upgrading() => not_now(),
             Action::Send(Order::Rewrite) => self.put(self.azure.model, self.azure.tag, self.azure.machines.len()),
-            Action::Send(Order::Instances(work, instances)) => {
-                let batch = Batch {
-                    is_reimage: *work == Work::Reimage,
-                    instances: instances.clone(),
-                    truth: self.azure.truth(),
+            Action::Send(order @ (Order::ManualMode | Order::RestoreMode)) => {
+                let mode = if *order == Order::ManualMode { Mode::Manual } else { self.azure.setup.mode };
+                if self.azure.mode == mode {
+                    return Answer::Unneeded;
+                }
+                self.azure.set_mode(mode);
+                self.put(self.azure.model, self.azure.tag, self.azure.machines.len())
+            }
+            Action::Send(Order::Grow(count)) if *count <= self.azure.machines.len() => Answer::Unneeded,
+            Action::Send(Order::Grow(count)) => self.put(self.azure.model, self.azure.tag, *count),
+            Action::Send(Order::Delete(instances)) => {
+                self.note(Deed::Delete, instances);
+                self.azure.remember();
+                self.azure.machines.retain(|machine| !instances.contains(&machine.id.to_string()));
+                self.operation = Some(Vec::new());
+                Answer::Accepted(None)
+            }
+            Action::ReadAlerts(_) => {
+                let alert = |since| Alert {
+                    id: format!("{since}"),
+                    rule: "errors".to_owned(),
+                    started: Some(super::views::stamp(since)),
+                    state: AlertState::Firing,
+                    particulars: String::new(),
                 };
-                self.batches.extend((*work != Work::Start).then_some(batch));
+                Answer::Alerts(self.azure.noisy_since().map(alert).into_iter().collect())
+            }
+            Action::RunHook(hook, direction, instances) => {
+                let fails = self.mishap == Some(Mishap::Failing(*hook)) && *direction == Direction::Forward;
+                self.drained.extend(instances.iter().filter(|_| *hook == Hook::Before && !fails).cloned());
+                let failure =
+                    |id: &String| HookFailure { instance: id.clone(), how: "failed".into(), last_lines: "".into() };
+                Answer::HookFailures(instances.iter().filter(|_| fails).map(failure).collect())
+            }
+            Action::Investigate(_) => Answer::Findings(Vec::new()),
+            Action::Send(Order::Instances(work, instances)) => {
+                match work {
+                    Work::Upgrade => self.note(Deed::Upgrade, instances),
+                    Work::Reimage => self.note(Deed::Reimage, instances),
+                    Work::Start => {}
+                }
                 let ids = self.operation.insert(instances.iter().map(|id| id.parse().unwrap()).collect());
                 self.azure.begin(*work, ids);
                 Answer::Accepted(None)
             }
             Action::Send(order) => panic!("no story needs {order:?}"),
         }
+    }
+
+    fn note(&mut self, deed: Deed, instances: &[String]) {
+        let (truth, drained) = (self.azure.truth(), self.drained.clone());
+        self.batches.push(Batch { deed, instances: instances.to_vec(), truth, drained });
     }
 
     fn poll(&self, instances: Option<&[u32]>) -> Answer {
@@ -197,21 +239,38 @@ impl<'a> Executor<'a> {
             setting: merged(from.build.setting, to.build.setting, live.setting),
         };
         let (tag, had) = (merged(from.tag, to.tag, self.azure.tag), self.azure.machines.len());
-        let count = merged(from.count, to.count, had as u8).into();
+        let count =
+            if goal.resizing == Resizing::ByWrite { merged(from.count, to.count, had as u8).into() } else { had };
+        let keeps_mode = goal.takeover.is_some() || from.is_taken_over == to.is_taken_over;
+        let mode = if keeps_mode {
+            self.azure.mode
+        } else if to.is_taken_over {
+            Mode::Manual
+        } else {
+            self.azure.setup.mode
+        };
         match () {
             _ if from.build.image != to.build.image && ![from.build.image, to.build.image].contains(&live.image) => {
                 Answer::Refused("Someone else changed the image.".to_owned())
             }
-            _ if stage + 1 < stages || (!sends_data && (model, tag, count) == (live, self.azure.tag, had)) => {
+            _ if stage + 1 < stages
+                || (!sends_data && (model, tag, count, mode) == (live, self.azure.tag, had, self.azure.mode)) =>
+            {
                 Answer::Unneeded
             }
             _ if self.azure.is_upgrading() => not_now(),
-            _ => self.put(model, tag, count),
+            _ => {
+                self.azure.set_mode(mode);
+                self.put(model, tag, count)
+            }
         }
     }
 
     fn put(&mut self, model: Build, tag: u8, count: usize) -> Answer {
         self.spend(2);
+        if count != self.azure.machines.len() {
+            self.note(Deed::Count(count), &[]);
+        }
         (self.operation, self.began) = (None, self.azure.now);
         self.azure.write(model, tag, count);
         Answer::Accepted(Some(self.azure.shown_model()))
@@ -245,7 +304,8 @@ pub fn disturb(azure: &mut Azure, disturbance: Disturbance) {
             }
         }
         Disturbance::Autoscale if !azure.is_upgrading() => azure.resize(count + 1),
-        Disturbance::Autoscale => {}
+        Disturbance::ScaleIn if !azure.is_upgrading() => azure.resize(count.saturating_sub(1)),
+        Disturbance::Autoscale | Disturbance::ScaleIn => {}
     }
     azure.advance_to(azure.now + 1);
 }

@@ -7,6 +7,7 @@ mod estate;
 mod executor;
 mod planner;
 mod play;
+mod precautions;
 mod referee;
 mod story;
 mod terraform;
@@ -67,6 +68,10 @@ fn the_referee_objects_when_a_promise_is_broken_on_purpose() {
         (Sabotage::HidesEarlierSickness, ": 3: "),
         (Sabotage::OverlooksDrift, ": 4: "),
         (Sabotage::BlindsTheGate, ": Gate: "),
+        (Sabotage::SkipsTheSoak, ": Soak: "),
+        (Sabotage::IgnoresTheHold, ": Hold: "),
+        (Sabotage::ForgetsTheSurge, ": Surge: "),
+        (Sabotage::SkipsTheDrain, ": Drain: "),
     ] {
         let objects =
             |first: u64| sweep(first..first + 100, Some(sabotage)).0.iter().any(|breach| breach.contains(promise));

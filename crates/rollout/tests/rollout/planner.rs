@@ -20,7 +20,7 @@ pub struct Planner {
 }
 
 /// Everything that a goal follows from: the prior, planned and baseline states, and what the ledger says.
-type Question = (Config, Config, Option<Config>, bool, Backlog, (bool, bool));
+type Question = (Config, Config, Option<Config>, bool, Backlog, [bool; 4]);
 
 #[derive(Clone)]
 pub struct Course {
@@ -69,8 +69,10 @@ impl Planner {
         (history, baseline): (&History, Option<Config>),
         ignored: &Ignored,
     ) -> Course {
-        let standing = history.ledger.standing(self.stance(&planned, history, ignored));
-        let remains = (standing.is_unfinished(), standing == Standing::Unfinished(Reason::SecretsInDoubt));
+        let (ledger, stance) = (&history.ledger, self.stance(&planned, history, ignored));
+        let standing = ledger.standing(stance);
+        let doubts = standing == Standing::Unfinished(Reason::SecretsInDoubt);
+        let remains = [standing.is_unfinished(), doubts, ledger.is_due(), ledger.suspects_itself(stance)];
         let question = (prior, planned, baseline, *ignored == Ignored::default(), history.ledger.backlog(), remains);
         if let Some(course) = self.courses.get(&question) {
             return course.clone();
@@ -102,7 +104,7 @@ impl Planner {
 }
 
 fn configuration(setup: &Setup, config: &Config) -> Value {
-    let mut arguments = setup.arguments(config);
+    let mut arguments = setup.arguments(config, &["hook".to_owned()]);
     arguments["name"] = json!("web");
     arguments[if setup.is_flexible { "sku_name" } else { "sku" }] = json!("Standard_D2s_v5");
     vmss_model::resource(setup.type_name()).unwrap().block.conform(arguments.into()).unwrap()

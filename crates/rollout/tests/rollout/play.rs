@@ -60,8 +60,11 @@ pub fn play(story: &Story, estate: &mut impl Estate, tally: &mut Tally) -> Verdi
     };
     let Build { image, data, setting } = config.build;
     let build = Build { image: mended(image), data: mended(data), setting: mended(setting) };
-    game.recover(story, &Config { build, has_ceiling: false, ..config })
-        .map_err(|breach| format!("{breach} (last turn)"))
+    game.recover(
+        story,
+        &Config { build, has_ceiling: false, is_promoted: story.setup.block.hold_at_percent.is_some(), ..config },
+    )
+    .map_err(|breach| format!("{breach} (last turn)"))
 }
 
 struct Game<'a, E> {

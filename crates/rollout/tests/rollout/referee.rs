@@ -1,13 +1,14 @@
 //! The promises, judged from what is true in Azure. It shares no logic with the product.
 //!
-//! A breach begins with the number of the promise in `docs/rollouts.md` that it breaks, or with "Batch".
+//! A breach begins with the number of the promise in `docs/rollouts.md` that it breaks, or with another rule's name.
 
 use std::collections::HashSet;
 
 use vmss_rollout::{Disruption, Forecast, Mode, WayBack};
 
-use super::estate::{Applied, Batch, Ending, Truth, Vm};
-use super::story::{Build, Config, Mishap, OTHERS_BAD, OTHERS_GOOD, Setup, Turn, is_bad};
+use super::estate::{Applied, Batch, Deed, Ending, Truth, Vm};
+use super::precautions;
+use super::story::{Build, Config, LATE, Mishap, NOISY, OTHERS_BAD, OTHERS_GOOD, Setup, Turn, is_bad};
 
 pub type Verdict = Result<(), String>;
 
@@ -18,6 +19,7 @@ macro_rules! require {
         }
     };
 }
+pub(crate) use require;
 
 pub struct Referee {
     setup: Setup,
@@ -34,6 +36,7 @@ pub struct Referee {
     killed_change: Option<(Build, u8)>,
     /// What the instances ran when an apply last ended green with all of them well.
     settled: Build,
+    count: usize,
     /// An apply has failed since then.
     is_unfinished: bool,
 }
@@ -49,6 +52,14 @@ pub struct Trial<'a> {
     pub applied: &'a Applied,
 }
 
+impl Trial<'_> {
+    /// Someone else's bad image is on the model, and the forecast says that Azure may take a write as its cue.
+    pub fn wakes_azure_for_another(&self) -> bool {
+        let is_forecast = self.promise.by_azure.as_ref().is_some_and(|movement| movement.uncertain > 0);
+        is_forecast && self.after.model.image == OTHERS_BAD
+    }
+}
+
 impl Referee {
     pub fn new(setup: Setup) -> Referee {
         Referee {
@@ -61,23 +72,29 @@ impl Referee {
             saved: (setup.start.build, setup.start.tag),
             killed_change: None,
             settled: setup.start.build,
+            count: setup.start.count.into(),
         }
     }
 
     pub fn watch(&mut self, truth: &Truth) {
         self.has_lost_track |= [OTHERS_GOOD, OTHERS_BAD].contains(&truth.model.image);
-        self.proven.extend(truth.vms.iter().filter(|vm| vm.is_healthy).map(|vm| vm.runs));
+        self.proven.extend(truth.vms.iter().filter(|vm| vm.is_healthy && !vm.runs.is_bad()).map(|vm| vm.runs));
         self.passed_over.extend(truth.vms.iter().filter(|vm| vm.is_protected || vm.is_sick).map(|vm| vm.id.clone()));
     }
 
     pub fn judge(&mut self, trial: &Trial) -> Verdict {
+        let wanted = self.wanted(trial.config, trial.before);
+        let is_fresh = !self.proven.contains(&wanted) && trial.before.vms.iter().all(|vm| vm.runs != wanted);
+        precautions::judge(&self.setup, trial, is_fresh, self.count)?;
         trial.applied.batches.iter().for_each(|batch| self.watch(&batch.truth));
         self.watch(trial.after);
         self.has_lost_track |= matches!(
             trial.turn.mishap,
             Some(Mishap::Kill { .. } | Mishap::CtrlC { .. } | Mishap::LostReply { .. } | Mishap::ShortDeadline)
         );
-        trial.applied.batches.iter().try_for_each(|batch| self.batch_is_within_limits(trial, batch))?;
+        let mut moves =
+            trial.applied.batches.iter().filter(|batch| matches!(batch.deed, Deed::Upgrade | Deed::Reimage));
+        moves.try_for_each(|batch| self.batch_is_within_limits(trial, batch))?;
         // Otherwise Azure is still carrying out the apply before, under that one's forecast.
         if !trial.turn.is_hurried {
             self.keeps_to_its_forecast(trial)?;
@@ -96,6 +113,9 @@ impl Referee {
         }
         if trial.applied.ending == Ending::Green && trial.after.vms.iter().all(|vm| vm.runs == is && vm.is_healthy) {
             (self.settled, self.is_unfinished) = (is, false);
+        }
+        if trial.applied.ending == Ending::Green {
+            self.count = trial.config.count.into();
         }
         self.is_unfinished |= trial.applied.ending != Ending::Green;
         if !is_calm(trial.turn) {
@@ -185,7 +205,10 @@ impl Referee {
         let own = |build: Build| Build { image: if self.setup.has_pipeline { 0 } else { build.image }, ..build };
         let is_proven = self.proven.iter().any(|build| own(*build) == own(after.model));
         require!(is_proven, "2: it went back to {:?}, which never ran healthy", after.model);
-        let has_cause = self.wanted(config, before).is_bad() || !is_calm(trial.turn) || self.is_ambiguous(trial);
+        let has_cause = matches!(trial.turn.mishap, Some(Mishap::Failing(_)))
+            || self.wanted(config, before).is_bad()
+            || !is_calm(trial.turn)
+            || self.is_ambiguous(trial);
         require!(has_cause, "2: a good change was rolled back");
         Ok(())
     }
@@ -194,7 +217,8 @@ impl Referee {
     fn is_blamed_fairly(&self, trial @ Trial { turn, config, before, after, applied, .. }: &Trial) -> Verdict {
         let wanted = self.wanted(config, before);
         let is_undisturbed = turn.after_plan.is_none() && matches!(turn.mishap, None | Some(Mishap::LostReply { .. }));
-        if wanted.is_bad() || !is_undisturbed || self.is_ambiguous(trial) {
+        let is_shielded = before.vms.len() > config.count.into() && before.vms.iter().any(|vm| vm.is_protected);
+        if wanted.is_bad() || is_shielded || !is_undisturbed || self.is_ambiguous(trial) {
             return Ok(());
         }
         let stays_down = |vm: &&Vm| {
@@ -213,6 +237,7 @@ impl Referee {
             require!(harmed.is_none(), "3: work in a dead zone left {harmed:?} deallocated");
         }
         if config.has_block
+            && self.setup.hold(config).is_none()
             && down < self.budget(after.vms.iter().filter(|vm| !vm.is_protected || vm.is_healthy).count())
         {
             let left = after.movable().find(|vm| !vm.is_sick && vm.runs != wanted);
@@ -221,7 +246,10 @@ impl Referee {
         Ok(())
     }
 
-    fn is_green_only_if_done(&self, Trial { turn, config, planned_on, before, after, applied, .. }: &Trial) -> Verdict {
+    fn is_green_only_if_done(
+        &self,
+        trial @ Trial { turn, config, planned_on, before, after, applied, .. }: &Trial,
+    ) -> Verdict {
         if applied.ending != Ending::Green || turn.is_hurried {
             return Ok(());
         }
@@ -229,10 +257,12 @@ impl Referee {
         let harmed = after.movable().find(|vm| was_well(vm) && vm.runs.is_bad() && !vm.is_sick);
         let is_autoscaled = matches!(turn.mishap, Some(Mishap::Disturbed { .. }));
         require!(
-            harmed.is_none() || is_autoscaled || turn.after_plan.is_some(),
+            harmed.is_none() || is_autoscaled || turn.after_plan.is_some() || trial.wakes_azure_for_another(),
             "Gate: it is green, and has harmed {harmed:?}"
         );
-        if turn.after_plan.is_none() && !is_autoscaled && !is_bad(planned_on.model.image) {
+        // A scale-in may take the held share away, and then the next plan replaces it.
+        let has_lost_share = self.setup.hold(config).is_some() && after.vms.len() < before.vms.len();
+        if turn.after_plan.is_none() && !is_autoscaled && !has_lost_share && !is_bad(planned_on.model.image) {
             self.nothing_remains(config, after)?;
         }
         Ok(())
@@ -250,7 +280,11 @@ impl Referee {
         let is_obstructed = self.setup.has_pipeline && (is_bad(wanted.image) || truth.vms.iter().any(|vm| vm.is_sick));
         let is_owed = |vm: &&Vm| !is_obstructed && (config.has_block || !self.passed_over.contains(&vm.id));
         let left = truth.movable().filter(is_owed).find(|vm| vm.runs != self.delivered(config, vm.runs, wanted));
-        require!(left.is_none(), "4: {left:?} lacks {wanted:?}");
+        let held = self.setup.hold(config).map(|percent| (truth.movable().count() * percent).div_ceil(100));
+        let is_held = held.is_some_and(|share| truth.movable().filter(|vm| vm.runs == wanted).count() >= share);
+        require!(left.is_none() || is_held, "4: {left:?} lacks {wanted:?}");
+        require!(truth.vms.len() == usize::from(config.count), "4: there are {} instances", truth.vms.len());
+        require!(truth.mode == self.setup.mode, "4: the mode is {:?}", truth.mode);
         Ok(())
     }
 
@@ -272,7 +306,7 @@ impl Referee {
             return Ok(());
         }
         let needless = members.iter().find(|vm| {
-            batch.is_reimage
+            batch.deed == Deed::Reimage
                 && vm.runs == truth.model
                 && !self.passed_over.contains(&vm.id)
                 && !self.has_lost_track
@@ -285,12 +319,14 @@ impl Referee {
             (members.iter().filter(is_taken).count(), truth.movable().filter(|vm| !vm.is_healthy).count());
         let budget = self.budget(truth.vms.len());
         require!(
-            taken == 0 || taken + down <= budget,
+            taken == 0 || taken + down <= budget || self.setup.block.surge_percent > 0,
             "Batch: it takes {taken} with {down} down, and the budget is {budget}"
         );
         let has_failed =
             |vm: &Vm| vm.runs == truth.model && !vm.is_sick && before.vm(&vm.id).is_some_and(|was| was.is_healthy);
-        let is_shut = truth.model.is_bad() && truth.movable().any(has_failed);
+        // A canary that the budget splits is one batch, and an image that is healthy at first lets all of it through.
+        let enough = if [LATE, NOISY].contains(&truth.model.image) { self.setup.block.canary.max(1) } else { 1 };
+        let is_shut = truth.model.is_bad() && truth.movable().filter(|vm| has_failed(vm)).count() >= enough;
         require!(taken == 0 || !is_shut, "Gate: a batch followed one that failed");
         Ok(())
     }
@@ -320,6 +356,6 @@ impl Referee {
 }
 
 /// Nothing but the apply changes the instances.
-fn is_calm(turn: &Turn) -> bool {
+pub fn is_calm(turn: &Turn) -> bool {
     turn.after_plan.is_none() && !matches!(turn.mishap, Some(Mishap::Disturbed { .. }))
 }

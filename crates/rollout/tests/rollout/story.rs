@@ -3,11 +3,17 @@
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value as Json, json};
-use vmss_rollout::{Disruption, Mode};
+use vmss_rollout::{Disruption, Hook, Mode};
 
 /// Seeds that leave the same remainder have the same [`Setup`].
 pub const SETUPS: u64 = 500;
 pub const BAD: u8 = 6;
+/// An image that is healthy for [`LIFETIME`] seconds after each boot, and one that stays so but sets an alert off.
+pub const LATE: u8 = 7;
+pub const NOISY: u8 = 5;
+pub const LIFETIME: u64 = 70;
+pub const SOAK: u64 = 120;
+pub const ALERT_RULE: &str = "Insights/metricAlerts/errors";
 /// The images that only a pipeline or a person ships.
 pub const OTHERS_GOOD: u8 = 8;
 pub const OTHERS_BAD: u8 = 9;
@@ -30,6 +36,10 @@ pub struct Config {
     pub count: u8,
     pub has_block: bool,
     pub has_ceiling: bool,
+    /// The block's hold has been taken out.
+    pub is_promoted: bool,
+    /// Only a state can have this: the set is in Manual mode for a change.
+    pub is_taken_over: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -52,6 +62,13 @@ pub struct Block {
     pub canary: usize,
     pub batch_percent: usize,
     pub max_unhealthy_percent: usize,
+    pub soaks: bool,
+    pub stage_percent: Option<usize>,
+    pub hold_at_percent: Option<usize>,
+    pub surge_percent: usize,
+    pub has_alert: bool,
+    pub has_hooks: bool,
+    pub waits_for_protected: bool,
 }
 
 /// What is not known of Azure.
@@ -80,6 +97,8 @@ pub enum Disturbance {
     /// And upgrades every instance that is not protected.
     Deploy(u8),
     Autoscale,
+    /// An autoscaler takes the newest instance away.
+    ScaleIn,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -92,7 +111,9 @@ pub enum Edit {
     ImageAndData(u8),
     Grow,
     GrowWithSetting(u8),
+    Shrink,
     AddBlock,
+    Promote,
     /// Back to the configuration of the turn before.
     Revert,
 }
@@ -119,6 +140,8 @@ pub enum Mishap {
     },
     /// `timeouts.update` is two minutes.
     ShortDeadline,
+    /// Every run of this hook on the way forward fails.
+    Failing(Hook),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -159,6 +182,13 @@ impl Story {
                 disturbance.take_if(|it| matches!(it, Disturbance::Ship(_) | Disturbance::Deploy(_)));
             }
         }
+        // Only a block can catch these. While an alert fires for one change it cannot judge the next, so none follows.
+        let (Block { soaks, has_alert, .. }, last) = (setup.block, turns.len() - 1);
+        for (index, turn) in turns.iter_mut().enumerate().filter(|_| setup.start.has_block && soaks) {
+            if turn.edit == Edit::Image(BAD) {
+                turn.edit = Edit::Image(pick(rng, &[BAD, LATE, if has_alert && index == last { NOISY } else { LATE }]));
+            }
+        }
         Story { setup, unknowns, turns, ends_with_revert: rng.random() }
     }
 }
@@ -167,21 +197,46 @@ impl Setup {
     fn random(rng: &mut ChaCha8Rng) -> Setup {
         let build = Build { image: 1, data: 1, setting: 1 };
         let count = pick(rng, &[0, 1, 2, 3, 5, 6, 6, 9]);
+        let mode = pick(rng, &[Mode::Manual, Mode::Manual, Mode::Rolling, Mode::Rolling, Mode::Automatic]);
+        // A Rolling set is Azure's to roll only with a plain block.
+        let is_plain = mode == Mode::Rolling && rng.random();
+        let mut sometimes = |chance| !is_plain && rng.random_bool(chance);
+        let [stages, holds, surges, has_alert, has_hooks, canaries] =
+            [0.2, 0.3, 0.35, 0.3, 0.3, 0.75].map(&mut sometimes);
         Setup {
             is_flexible: rng.random(),
-            mode: pick(rng, &[Mode::Manual, Mode::Manual, Mode::Rolling, Mode::Rolling, Mode::Automatic]),
+            mode,
             zones: pick(rng, &[0, 3]),
             has_pipeline: rng.random_bool(0.25),
             features: pick(rng, &[(true, true), (true, true), (true, false), (false, true)]),
             block: Block {
                 rolls_back: rng.random_bool(0.6),
-                canary: pick(rng, &[0, 1, 1, 2]),
+                canary: if canaries { pick(rng, &[1, 1, 2]) } else { 0 },
                 batch_percent: pick(rng, &[20, 50, 100]),
                 max_unhealthy_percent: pick(rng, &[20, 50, 100]),
+                soaks: rng.random_bool(0.7),
+                stage_percent: stages.then(|| pick(rng, &[30, 100])),
+                hold_at_percent: (holds && mode == Mode::Manual).then(|| pick(rng, &[0, 10, 50])),
+                surge_percent: if surges { pick(rng, &[10, 50]) } else { 0 },
+                has_alert,
+                has_hooks,
+                waits_for_protected: rng.random_bool(0.15),
             },
             ceiling: pick(rng, &[Disruption::None, Disruption::Restart, Disruption::Reimage]),
-            start: Config { build, tag: 1, count, has_block: rng.random_bool(0.7), has_ceiling: rng.random_bool(0.25) },
+            start: Config {
+                build,
+                tag: 1,
+                count,
+                has_block: rng.random_bool(0.7),
+                has_ceiling: rng.random_bool(0.25),
+                is_promoted: false,
+                is_taken_over: false,
+            },
         }
+    }
+
+    pub fn hold(&self, config: &Config) -> Option<usize> {
+        self.block.hold_at_percent.filter(|_| config.has_block && !config.is_promoted)
     }
 
     pub fn type_name(&self) -> &'static str {
@@ -197,28 +252,37 @@ impl Setup {
         json!({ "features": [{ "virtual_machine_scale_set": [flags] }] })
     }
 
-    /// The arguments that a story is about, as in a `.tf.json` file.
-    pub fn arguments(&self, config: &Config) -> Json {
+    /// The arguments that a story is about, as in a `.tf.json` file. `hook` is a command that takes "before" or "after".
+    pub fn arguments(&self, config: &Config, hook: &[String]) -> Json {
+        let mode = if config.is_taken_over { Mode::Manual } else { self.mode };
+        let hook = |name: &str| self.block.has_hooks.then(|| [hook, &[name.to_owned()]].concat());
+        let (soak, subscription) = (format!("PT{SOAK}S"), "00000000-0000-4000-8000-000000000001");
+        let rule = format!("/subscriptions/{subscription}/resourceGroups/samples/providers/Microsoft.{ALERT_RULE}");
         let (Build { image, data, setting }, block) = (config.build, self.block);
         let settings = json!({ "port": 80, "protocol": "http", "requestPath": format!("/{}", version(setting)) });
         let mut arguments = json!({
             "instances": config.count,
             "tags": { "edition": config.tag.to_string() },
-            "upgrade_mode": format!("{:?}", self.mode),
+            "upgrade_mode": format!("{mode:?}"),
             "zones": (1..=self.zones).map(|zone| zone.to_string()).collect::<Vec<_>>(),
             "source_image_reference": [{ "publisher": "Contoso", "offer": "web", "sku": "server", "version": version(image) }],
             "extension": [{
                 "name": "health", "publisher": "Microsoft.ManagedServices", "type": "ApplicationHealthLinux",
                 "type_handler_version": "1.0", "settings": settings.to_string(),
             }],
-            "rolling_upgrade_policy": (self.mode == Mode::Rolling).then(|| json!([{
+            "rolling_upgrade_policy": (mode == Mode::Rolling).then(|| json!([{
                 "max_batch_instance_percent": 20, "max_unhealthy_instance_percent": 50,
                 "max_unhealthy_upgraded_instance_percent": 20, "pause_time_between_batches": "PT0S",
             }])),
             "rollout": config.has_block.then(|| json!([{
                 "on_failure": if block.rolls_back { "RollBack" } else { "Halt" }, "canary_instances": block.canary,
                 "batch_percent": block.batch_percent, "max_unhealthy_percent": block.max_unhealthy_percent,
-                "health_timeout": "PT1M",
+                "health_timeout": "PT1M", "soak": if block.soaks { soak.as_str() } else { "PT0S" },
+                "stage": block.stage_percent.map(|percent| json!([{ "percent": percent, "soak": soak }])),
+                "hold_at_percent": self.hold(config), "surge_percent": block.surge_percent,
+                "alert_rule_ids": block.has_alert.then_some([rule]),
+                "before_instance": hook("before"), "after_instance": hook("after"),
+                "wait_for_protected": if block.waits_for_protected { "PT1M" } else { "PT0S" },
             }])),
             "max_disruption": config.has_ceiling.then(|| format!("{:?}", self.ceiling)),
         });
@@ -240,7 +304,7 @@ impl Turn {
         let before_plan =
             [ProtectFirst, ProtectAll, Unprotect, Sicken, Sicken, outage, outage, Ship(others), Deploy(others)];
         let before_plan = rng.random_bool(0.4).then(|| pick(rng, &before_plan));
-        let at = pick(rng, &[8, 8, 25, 70]);
+        let at = pick(rng, &[8, 12, 30, 90]);
         let at = rng.random_range(0..at);
         let kill = Mishap::Kill { at, keeps_refresh: rng.random() };
         let mishaps = [
@@ -248,13 +312,15 @@ impl Turn {
             kill,
             Mishap::CtrlC { at },
             Mishap::LostReply { at, landed: rng.random() },
-            Mishap::Disturbed { at, by: pick(rng, &[Sicken, Autoscale]) },
+            Mishap::Disturbed { at, by: pick(rng, &[Sicken, Autoscale, ScaleIn]) },
             Mishap::ShortDeadline,
+            if setup.block.has_hooks { Mishap::Failing(pick(rng, &[Hook::Before, Hook::After])) } else { kill },
         ];
         #[rustfmt::skip]
         let edits = [
             Edit::Nothing, Edit::Tag, Edit::Image(version), Edit::Image(version), Edit::Data(version), Edit::Setting(version),
             Edit::ImageAndData(version), Edit::Grow, Edit::GrowWithSetting(version), Edit::AddBlock, Edit::Revert,
+            Edit::Shrink, if setup.block.hold_at_percent.is_some() { Edit::Promote } else { Edit::Image(version) },
         ];
         Turn {
             is_hurried: before_plan.is_none() && rng.random_bool(0.3),
@@ -277,8 +343,10 @@ impl Config {
             Edit::ImageAndData(version) => (self.build.image, self.build.data) = (2, version),
             Edit::Grow => self.count += 2,
             Edit::GrowWithSetting(version) => (self.count, self.build.setting) = (self.count + 2, version),
+            Edit::Shrink => self.count = self.count.saturating_sub(2),
+            Edit::Promote => self.is_promoted = true,
             Edit::AddBlock => self.has_block = true,
-            Edit::Revert => self = Config { has_block: self.has_block, ..earlier },
+            Edit::Revert => self = Config { has_block: self.has_block, is_promoted: self.is_promoted, ..earlier },
         }
         self
     }
@@ -291,7 +359,7 @@ impl Build {
 }
 
 pub fn is_bad(version: u8) -> bool {
-    version == BAD || version == OTHERS_BAD
+    [BAD, LATE, NOISY, OTHERS_BAD].contains(&version)
 }
 
 pub fn version(number: u8) -> String {

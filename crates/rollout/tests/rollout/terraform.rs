@@ -1,7 +1,9 @@
 //! Terraform's part and the provider's lifecycle, reduced to their calls on the history, the forecast and the rollout.
 
+use std::time::Duration;
+
 use vmss_model::{History, Ignored};
-use vmss_rollout::{Event, Focus, Forecast, HEALTH_LAG, Who, forecast};
+use vmss_rollout::{Event, Focus, Forecast, HEALTH_LAG, Strategy, Who, forecast};
 
 use super::azure::Azure;
 use super::estate::{Applied, Ending, Estate, Plan, Truth};
@@ -22,6 +24,11 @@ pub enum Sabotage {
     OverlooksDrift,
     /// Every instance is seen healthy.
     BlindsTheGate,
+    /// The rollout is not told of the block's soak, of its hold, of its surge, or of its drain.
+    SkipsTheSoak,
+    IgnoresTheHold,
+    ForgetsTheSurge,
+    SkipsTheDrain,
 }
 
 #[derive(Clone)]
@@ -67,7 +74,13 @@ impl<'a> Simulated<'a> {
     fn read_back(&mut self, saved: &mut Saved) {
         let (before, azure) = (saved.state, &self.azure);
         let build = Build { data: before.build.data, ..azure.model };
-        saved.state = Config { build, tag: azure.tag, count: azure.machines.len() as u8, ..before };
+        saved.state = Config {
+            build,
+            tag: azure.tag,
+            count: azure.machines.len() as u8,
+            is_taken_over: azure.mode != azure.setup.mode,
+            ..before
+        };
         if self.sabotage == Some(Sabotage::OverlooksDrift) {
             saved.history.ledger.record(Event::Written { new_revision: false });
         }
@@ -75,6 +88,7 @@ impl<'a> Simulated<'a> {
         saved.history.take_in(self.planner.resource, (&old, &self.planner.memory), &fresh, &azure.shown_model(), false);
         saved.history.ledger.record(Event::Closed);
         self.keep_baseline(saved, before);
+        saved.state.count -= saved.history.ledger.surplus() as u8;
     }
 
     fn look(&mut self, saved: &mut Saved, focus: &Focus) {
@@ -102,10 +116,11 @@ impl<'a> Simulated<'a> {
         let mut saved = self.saved.clone();
         self.read_back(&mut saved);
         let stance = self.planner.stance(&saved.state, &saved.history, &Ignored::default());
-        let Some(focus) = saved.history.ledger.look_needed(stance, self.azure.setup.mode) else {
+        let Some(focus) = saved.history.ledger.look_needed(stance, self.azure.mode) else {
             return (saved, false);
         };
         self.look(&mut saved, &focus);
+        saved.state.count = (saved.history.ledger.backlog().count) as u8;
         let is_pending = self.review(&mut saved, &Ignored::default());
         (saved, is_pending)
     }
@@ -123,7 +138,7 @@ impl<'a> Simulated<'a> {
         if goal.needs_census(ledger) && !ledger.is_behind(&self.azure.shown_model()) {
             self.look(saved, &ledger.look_for_standing());
         }
-        saved.history.ledger.review(goal.stance);
+        saved.history.ledger.review_for(&goal);
         self.keep_baseline(saved, saved.state);
         let course = self.planner.course([saved.state, planned], (&saved.history, saved.baseline), &ignored);
         let promise = forecast(&course.goal, &saved.history.ledger);
@@ -176,7 +191,14 @@ impl Estate for Simulated<'_> {
             self.saved = saved;
             return Applied::default();
         }
-        let (planned, course, promise) = self.foresee(&mut saved, &config);
+        let (planned, mut course, promise) = self.foresee(&mut saved, &config);
+        match (self.sabotage, &mut course.goal.stance.strategy) {
+            (Some(Sabotage::SkipsTheSoak), Strategy::Gated(policy)) => policy.soak = Duration::ZERO,
+            (Some(Sabotage::IgnoresTheHold), Strategy::Gated(policy)) => policy.hold_at_percent = None,
+            (Some(Sabotage::ForgetsTheSurge), _) => course.goal.surge = 0,
+            (Some(Sabotage::SkipsTheDrain), Strategy::Gated(policy)) => policy.checks.before_instance = false,
+            _ => {}
+        }
         if config.has_ceiling && promise.worst > self.azure.setup.ceiling {
             return Applied { ending: Ending::Red, batches: Vec::new() };
         }

@@ -8,7 +8,7 @@ use vmss_rollout::{
 use super::azure::{Azure, Machine};
 use super::estate::{Truth, Vm};
 
-fn stamp(seconds: u64) -> Stamp {
+pub fn stamp(seconds: u64) -> Stamp {
     Stamp(seconds as i64 * 1_000_000)
 }
 
@@ -25,7 +25,13 @@ impl Azure {
             upgrades: machine.upgrades,
             reimages: machine.reimages,
         };
-        Truth { model: self.model, tag: self.tag, vms: self.machines.iter().map(vm).collect() }
+        Truth {
+            now: self.now,
+            mode: self.mode,
+            model: self.model,
+            tag: self.tag,
+            vms: self.machines.iter().map(vm).collect(),
+        }
     }
 
     pub fn shown_model(&self) -> Model {
@@ -35,13 +41,15 @@ impl Azure {
             image_and_size: Digest(self.model.image.into()),
             parts: [(extension_part("health"), Part { shown: setting, whole: setting })].into(),
             rest: Digest::default(),
-            surroundings: Digest(if self.setup.is_flexible { self.tag.into() } else { 0 }),
+            surroundings: Digest(if self.setup.is_flexible { u64::from(self.tag) * 4 + self.mode as u64 } else { 0 }),
+            count: self.machines.len(),
+            mode: self.mode,
         }
     }
 
     pub fn look(&self, focus: &Focus) -> Fleet {
         Fleet {
-            mode: self.setup.mode,
+            mode: self.mode,
             has_health_source: true,
             capacity: self.machines.len(),
             model: self.shown_model(),
@@ -77,6 +85,7 @@ impl Azure {
             id,
             zone: (machine.zone > 0).then(|| machine.zone.to_string()),
             protected: machine.is_protected,
+            protected_from_scale_in: machine.is_protected,
             reported: match self.is_current(machine) {
                 _ if is_flexible => ModelStatus::Unknown,
                 true => ModelStatus::Current,

@@ -1,19 +1,12 @@
 //! `vmss run`: runs one command against an emulator of its own.
 
 use std::ffi::OsString;
-use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use tokio::process::Command;
 
-use crate::rehearsal::{self, Rehearsal};
-use crate::{output, signals};
-
-// As `env` and `timeout` have them, so that they cannot be taken for Terraform's 1 and 2.
-const OWN_FAILURE: u8 = 125;
-const CANNOT_RUN: u8 = 126;
-const NOT_FOUND: u8 = 127;
+use crate::child::{self, OWN_FAILURE};
+use crate::{output, rehearsal};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -45,27 +38,10 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             return Ok(OWN_FAILURE.into());
         }
     };
-    let code = run_command(&rehearsal, &args.command).await;
-    rehearsal.stop().await;
-    Ok(code.into())
-}
-
-async fn run_command(rehearsal: &Rehearsal, words: &[OsString]) -> u8 {
-    let [program, arguments @ ..] = words else {
-        return NOT_FOUND;
-    };
     if console::user_attended_stderr() {
         output::message(format_args!("vmss: dashboard at {}", rehearsal.emulator.dashboard_url()));
     }
-    // On Windows `az` is a .cmd file, which only a search finds.
-    let found = which::which(program).ok().filter(|_| cfg!(windows));
-    let mut command = Command::new(found.as_deref().map_or(program.as_os_str(), |p| p.as_os_str()));
-    rehearsal.point(command.args(arguments));
-    signals::supervise(&mut command).await.unwrap_or_else(|error| {
-        output::error(format_args!("cannot run {}: {error}", program.display()));
-        match error.kind() {
-            ErrorKind::NotFound => NOT_FOUND,
-            _ => CANNOT_RUN,
-        }
-    })
+    let code = child::run(&args.command, |command| rehearsal.point(command)).await;
+    rehearsal.stop().await;
+    Ok(code.into())
 }

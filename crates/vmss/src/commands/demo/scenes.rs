@@ -32,13 +32,14 @@ pub enum Scene {
     GoodImage,
     Halt,
     Canary,
+    LateDeath,
     Destroy,
 }
 
 impl Scene {
-    pub const ALL: [Scene; 8] = {
+    pub const ALL: [Scene; 9] = {
         use Scene::*;
-        [Mistake, Create, Policy, Forecast, GoodImage, Halt, Canary, Destroy]
+        [Mistake, Create, Policy, Forecast, GoodImage, Halt, Canary, LateDeath, Destroy]
     };
 
     pub fn title(self) -> &'static str {
@@ -50,6 +51,7 @@ impl Scene {
             Scene::GoodImage => "A new image rolls out batch by batch",
             Scene::Halt => "A bad image is halted, and the apply fails",
             Scene::Canary => "A bad image is caught by its canary and rolled back",
+            Scene::LateDeath => "An image that dies after four minutes is caught by the soak",
             Scene::Destroy => "The fleet is destroyed",
         }
     }
@@ -64,6 +66,7 @@ impl Scene {
             Scene::GoodImage => good_image(stage).await,
             Scene::Halt => halt(stage).await,
             Scene::Canary => canary(stage).await,
+            Scene::LateDeath => late_death(stage).await,
             Scene::Destroy => destroy(stage).await,
         }
     }
@@ -133,6 +136,15 @@ async fn canary(stage: &Stage<'_>) -> Result<String> {
     ensure!(batches == [1, 1], "the batches were {batches:?}, not the canary and its way back");
     ensure!(stage.fleet()?.image.ends_with("2.0.0"), "the model was not restored");
     Ok(format!("One instance saw the bad image. {}", all_run(stage, "2.0.0")?))
+}
+
+async fn late_death(stage: &Stage<'_>) -> Result<String> {
+    aside("This one passes its health check at first. The canary must stay healthy for five minutes.");
+    stage.terraform.edit(&[("3.0.1", "4.0.0")])?;
+    let (report, batches) = stage.apply().await?;
+    ensure!(report.failed_with("rolled back"), "the apply did not fail with a rollback");
+    ensure!(batches == [1, 1], "the batches were {batches:?}, not the canary and its way back");
+    Ok(format!("The canary died in its soak, and no other instance followed. {}", all_run(stage, "2.0.0")?))
 }
 
 async fn destroy(stage: &Stage<'_>) -> Result<String> {

@@ -12,8 +12,9 @@ use crate::output;
 
 /// A valid Ed25519 public key that logs in nowhere: the curve's base point.
 const SSH_KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIFhmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZm";
-/// Images whose version holds this never pass their health check.
-const BAD_IMAGES: &str = "[[unhealthy]]\nmodel_contains = \"3.0.\"";
+/// Images 3.0.x never pass their health check, and 4.0.0 stops passing it after four minutes.
+const BAD_IMAGES: &str =
+    "[[unhealthy]]\nmodel_contains = \"3.0.\"\n[[unhealthy]]\nmodel_contains = \"4.0.0\"\nafter = 240";
 const GLANCE: Duration = Duration::from_millis(10);
 
 pub struct Stage<'a> {

@@ -1,11 +1,14 @@
-//! `vmss watch`: a set's instances and rollout, as they change. It only reads.
+//! `vmss watch`: a set's instances as they change, or the rollouts of a command. It only reads.
 
+mod bars;
+mod command;
 mod rounds;
 mod screen;
 mod snapshot;
 mod stream;
 mod watcher;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -17,16 +20,19 @@ use watcher::Watcher;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-It logs in as the provider does: from the ARM_* variables, or else the Azure CLI.
+With a scale set, it logs in as the provider does: from the ARM_* variables, or else the Azure CLI.
 In a terminal it redraws one view; piped, it prints a line for each change. Ctrl-C ends it.
 
+With a command, it shows each rollout's progress beside the command's own output, and exits as the command did.
+
 Examples:
+  vmss watch -- terraform apply
   vmss watch production/web
   vmss watch production/web --once --json | jq .summary")]
 pub struct Args {
     /// The scale set, or its whole resource id
-    #[arg(value_name = "RESOURCE_GROUP/NAME")]
-    set: String,
+    #[arg(value_name = "RESOURCE_GROUP/NAME", required_unless_present = "command")]
+    set: Option<String>,
     /// [default: ARM_SUBSCRIPTION_ID, or else the Azure CLI's]
     #[arg(long, value_name = "ID")]
     subscription: Option<String>,
@@ -36,11 +42,15 @@ pub struct Args {
     /// Print the present state and exit
     #[arg(long)]
     once: bool,
+    /// The command to run, usually `terraform apply`
+    #[arg(value_name = "CMD", last = true, conflicts_with_all = ["set", "subscription", "once"])]
+    command: Vec<OsString>,
 }
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let mut watcher = Watcher::new(&args.set, args.subscription).await?;
+    let Some(set) = &args.set else { return Ok(command::run(&args.command, args.json).await.into()) };
+    let mut watcher = Watcher::new(set, args.subscription).await?;
     let id = watcher.id.clone();
     let terminal = Term::stdout();
     let is_live = terminal.is_term() && !args.json && !args.once;

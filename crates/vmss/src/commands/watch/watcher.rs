@@ -80,7 +80,8 @@ impl Watcher {
             _ if !self.is_throttled() => UNTHROTTLED_EVERY,
             // The bucket was full, so nobody else is drawing on it. The next look waits until it is full again.
             Some(left) if left + pages + 1 >= LIST_TOKENS => PER_TOKEN * LIST_TOKENS.saturating_sub(left).max(pages),
-            _ => PER_TOKEN_BESIDE_AN_APPLY * pages,
+            // Together we would only just keep level, so whatever is missing from half a bucket is ours to make up.
+            left => PER_TOKEN_BESIDE_AN_APPLY * (pages + (LIST_TOKENS / 2).saturating_sub(left.unwrap_or(LIST_TOKENS))),
         }
     }
 

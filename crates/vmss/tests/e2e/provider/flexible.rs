@@ -61,7 +61,7 @@ fn a_thousand_instances_roll_with_a_watch_beside_them_and_no_429() {
     let (taken, requests) = lab.emulator.with_world(|world| (world.now().since(start), world.requests_since(before)));
     let reports = watch.stdout().matches("of 1000 on the latest model").count();
     println!("{} s, {} requests, {reports} reports from the watch", taken.as_secs(), requests.len());
-    assert_eq!(requests.iter().filter(|request| request.status == 429).count(), 0);
+    assert_eq!(requests.iter().filter(|it| it.status == 429).map(|it| &it.path).collect::<Vec<_>>(), [""; 0]);
     assert_eq!(lab.each("web", |instance| instance.reimages), [1; 1000]);
     assert!(reports > 1);
 }

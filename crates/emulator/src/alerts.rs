@@ -1,0 +1,133 @@
+//! Fired alerts. The scenario says when an alert rule's condition holds, and the alerts are kept like any resource.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::arm::Call;
+use crate::clock::Time;
+use crate::error::{Error, Result};
+use crate::id::Id;
+use crate::json::Json;
+use crate::message::Response;
+use crate::scenario::matches;
+use crate::store::Resource;
+use crate::world::World;
+
+const ALERT: &str = "Microsoft.AlertsManagement/alerts";
+/// Each type of rule, with the service and the signal that its alerts name.
+const RULES: [(&str, &str, &str); 3] = [
+    ("Microsoft.Insights/metricAlerts", "Platform", "Metric"),
+    ("Microsoft.Insights/scheduledQueryRules", "Log Alerts V2", "Log"),
+    ("Microsoft.Insights/activityLogAlerts", "ActivityLog Administrative", "Activity Log"),
+];
+/// Microsoft's docs: an alert resolves after three checks in a row have found nothing.
+const RESOLVING: Duration = Duration::from_secs(180);
+const HOUR: u64 = 3600;
+/// Members of a stored alert that no read shows: the set that caused it, and two times.
+const SET: &str = "emulator.set";
+const STARTED: &str = "emulator.started";
+const CAUSE_ENDED: &str = "emulator.causeEnded";
+const STATELESS: &str = "emulator.stateless";
+
+/// Fires and ends the alerts about one set. Gives the time at which the next one would fire.
+pub(crate) fn check(world: &mut World, set: &Id) -> Option<Time> {
+    let subscription = Id::new(&format!("/subscriptions/{}", set.subscription()));
+    let fleet = world.fleets.get(&set.key());
+    let causes = world
+        .scenario
+        .alert
+        .iter()
+        .filter_map(|alert| Some((alert.rule_contains.clone(), fleet?.alarming_from(alert)?)));
+    let (holding, ahead): (Vec<_>, Vec<_>) = causes.partition(|(_, from)| *from <= world.now);
+    let is_firing = |rule: &&Resource| {
+        rule.body.at("properties.enabled") != false && holding.iter().any(|(text, _)| matches(text, rule.id.as_str()))
+    };
+    let rules =
+        RULES.iter().filter(|_| !holding.is_empty()).flat_map(|(kind, ..)| world.store.of_type(kind, &subscription));
+    let mut firing: Vec<Resource> = rules.filter(is_firing).cloned().collect();
+    let is_open = |alert: &&Resource| alert.body.is(SET, set.as_str()) && resolved(&alert.body, world.now).is_none();
+    let open: Vec<Id> =
+        world.store.of_type(ALERT, &subscription).filter(is_open).map(|alert| alert.id.clone()).collect();
+    for id in open {
+        let (now, Some(alert)) = (world.now, world.store.get_mut(&id)) else { continue };
+        let rule = firing.iter().position(|rule| alert.body.is("properties.essentials.alertRule", rule.id.as_str()));
+        let has_ended = alert.body.has(CAUSE_ENDED);
+        match rule {
+            Some(_) if has_ended && alert.body.is_true(STATELESS) => {}
+            Some(index) => _ = (firing.swap_remove(index), alert.body.unset(CAUSE_ENDED)),
+            None => alert.body.set_default(CAUSE_ENDED, now.0),
+        }
+    }
+    firing.iter().for_each(|rule| fire(world, &subscription, rule, set));
+    ahead.into_iter().map(|(_, from)| from).min()
+}
+
+/// `GET {subscription}/providers/Microsoft.AlertsManagement/alerts`.
+pub(crate) fn list(world: &mut World, call: &Call) -> Result<Response> {
+    // A rule may have been made, or a set deleted, since the sets last changed.
+    let subscription = Id::new(&format!("/subscriptions/{}", call.id.subscription()));
+    let alerted = world.store.of_type(ALERT, &subscription).filter_map(|alert| alert.body.text(SET)).map(Id::new);
+    let sets: Vec<Id> = world.fleets.iter().map(|(_, fleet)| fleet.id.clone()).chain(alerted).collect();
+    sets.iter().for_each(|set| _ = check(world, set));
+
+    let hours = match call.request.parameter("timeRange").as_deref() {
+        Some("1h") => 1,
+        None | Some("1d") => 24,
+        Some("7d") => 7 * 24,
+        Some("30d") => 30 * 24,
+        Some(_) => return Err(Error::invalid("timeRange", "timeRange must be 1h, 1d, 7d or 30d.")),
+    };
+    let is_recent = |alert: &&Resource| {
+        time(&alert.body, STARTED).is_some_and(|started| world.now.since(started).as_secs() <= hours * HOUR)
+    };
+    let is_wanted = |(_, document): &(String, Value)| {
+        ["alertRule", "monitorCondition", "alertState", "severity", "targetResource", "targetResourceGroup"].iter().all(
+            |name| {
+                call.request.parameter(name).is_none_or(|wanted| document.at("properties.essentials").is(name, &wanted))
+            },
+        )
+    };
+    let alerts = world.store.of_type(ALERT, &subscription).filter(is_recent);
+    Ok(call.page(world, alerts.map(|alert| (alert.id.key(), render(alert, world.now))).filter(is_wanted), |it| it))
+}
+
+fn fire(world: &mut World, subscription: &Id, rule: &Resource, set: &Id) {
+    let Some((kind, service, signal)) = RULES.iter().find(|(kind, ..)| rule.id.has_type(kind)) else { return };
+    let essentials = json!({
+        "severity": format!("Sev{}", rule.body.integer("properties.severity").unwrap_or(4)),
+        "signalType": signal, "monitorService": service, "alertState": "New",
+        // The spec's examples have ids in lower case.
+        "alertRule": rule.id.key(), "targetResource": set.key(), "targetResourceName": set.name(),
+        "targetResourceGroup": set.name_in("resourceGroups"), "targetResourceType": "virtualmachinescalesets",
+        "description": rule.body.text("properties.description").unwrap_or_default(),
+        "startDateTime": world.now.to_string(),
+    });
+    let mut body = json!({"properties": {"essentials": essentials}});
+    body.set(SET, set);
+    body.set(STARTED, world.now.0);
+    body.set(STATELESS, *kind == RULES[2].0 || rule.body.at("properties.autoMitigate") == false);
+    let id = Id::new(&format!("{subscription}/providers/{ALERT}/{}", world.new_guid()));
+    world.store.insert(Resource::new(id, body));
+    world.note(format!("Alert rule {} fired for {}.", rule.id.name(), set.name()));
+}
+
+fn render(alert: &Resource, now: Time) -> Value {
+    let mut essentials = alert.body.at("properties.essentials").clone();
+    let resolved = resolved(&alert.body, now);
+    essentials.set("monitorCondition", if resolved.is_some() { "Resolved" } else { "Fired" });
+    if let Some(time) = resolved {
+        essentials.set("monitorConditionResolvedDateTime", time.to_string());
+    }
+    let rule = Id::new(essentials.text("alertRule").unwrap_or_default());
+    json!({"id": alert.id, "name": rule.name(), "type": ALERT, "properties": {"essentials": essentials}})
+}
+
+/// A stateless alert never is.
+fn resolved(alert: &Value, now: Time) -> Option<Time> {
+    Some(time(alert, CAUSE_ENDED)? + RESOLVING).filter(|time| *time <= now && !alert.is_true(STATELESS))
+}
+
+fn time(alert: &Value, path: &str) -> Option<Time> {
+    alert.at(path).as_u64().map(Time)
+}

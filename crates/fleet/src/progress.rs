@@ -1,0 +1,50 @@
+//! Writes a rollout's events out: to the log, to `vmss watch`, and to the emulator's dashboard.
+
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use vmss_arm::{Client, ResourceId};
+use vmss_rollout::Progress;
+
+use crate::Surroundings;
+
+/// The variable in which `vmss watch -- CMD` names the file that it follows.
+pub const PROGRESS_FILE: &str = "VMSS_PROGRESS_FILE";
+const FORMAT: u32 = 1;
+
+/// One line of that file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub format: u32,
+    pub time: String,
+    /// The set's resource id.
+    pub id: String,
+    #[serde(flatten)]
+    pub progress: Progress,
+    /// The event in words.
+    pub message: String,
+}
+
+pub(crate) async fn publish(client: &Client, set: &ResourceId, surroundings: &Surroundings, events: Vec<Progress>) {
+    for mut progress in events {
+        if let vmss_rollout::Activity::Failed { reason } = &mut progress.activity {
+            *reason = surroundings.secrets.hide(reason).replace(char::is_control, " ");
+        }
+        let (time, message) = (format!("{:.0}", Timestamp::now()), progress.to_string());
+        tracing::info!(set = set.name(), "Rollout: {message}");
+        let report = serde_json::json!(Report { format: FORMAT, time, id: set.to_string(), progress, message });
+        if let Some(Err(error)) = surroundings.progress_file.as_deref().map(|path| append(path, &format!("{report}\n")))
+        {
+            tracing::warn!("Cannot write to {PROGRESS_FILE}: {error}");
+        }
+        client.show_on_dashboard(&report).await;
+    }
+}
+
+/// One write for the whole line, so that those of several rollouts and providers do not mix.
+fn append(path: &Path, line: &str) -> std::io::Result<()> {
+    OpenOptions::new().append(true).open(path)?.write_all(line.as_bytes())
+}

@@ -1,0 +1,155 @@
+//! What a gated change keeps out of its own write, so that the rollout can do it at the right moment: the upgrade
+//! mode, which goes back last, and the count.
+
+use vmss_rollout::{Backlog, Deletion, Leavers, Mode, Policy, Resizing, Stance, Strategy, Takeover};
+
+use crate::blocks::upgrade_policy::POLICY;
+use crate::impact::Impact;
+use crate::request::Update;
+use crate::resource::{Family, Resource};
+use crate::shape::Autoscaler;
+use crate::value::Value;
+
+pub(crate) struct Custody {
+    /// With a Rolling set's own surge in it, where we move its instances.
+    pub stance: Stance,
+    pub takeover: Option<Takeover>,
+    pub resizing: Resizing,
+    /// The instances that exist and stay, and how many extra ones may be built beside them.
+    pub staying: usize,
+    pub surge: usize,
+}
+
+/// What the apply has to do with instances, apart from their number.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Errand {
+    None,
+    /// It moves or judges them with no write, as for `triggers` or a resume.
+    WithoutWrite,
+    WithWrite,
+}
+
+impl Resource {
+    /// A set's `value` as it would be in Manual mode.
+    pub fn in_manual_mode(&self, value: &Value) -> Value {
+        let mut manual = value.clone();
+        if let Family::ScaleSet(kind) = self.family {
+            manual.set(kind.mode_path(), "Manual".into());
+            manual.set(POLICY, Value::List(Vec::new()));
+        }
+        manual
+    }
+}
+
+impl<'a> Impact<'a> {
+    /// `mode` is the one that the configuration asks for, or that an extension's set has.
+    pub(crate) fn custody(&self, mut stance: Stance, mode: Mode, errand: Errand, backlog: &Backlog) -> Custody {
+        let takeover =
+            stance.strategy.policy().and_then(|policy| self.takeover(stance, &policy, mode, errand, backlog));
+        let surges_itself = takeover.is_some_and(|it| it.last == Mode::Rolling) && self.set.azure.surges;
+        if let (Strategy::Gated(policy @ Policy { surge_percent: 0, .. }), true) = (&mut stance.strategy, surges_itself)
+        {
+            policy.surge_percent = self.set.azure.batch_percent;
+        }
+        let resizing = self.resizing(stance, errand, backlog);
+        let (staying, count) = match resizing {
+            Resizing::ByDeletion(deletion) => (deletion.down_to, deletion.down_to),
+            _ if self.resource.family == Family::Extension => {
+                let count = self.set.had.saturating_sub(backlog.surplus);
+                (count, count)
+            }
+            _ => (self.set.staying(), self.set.wanted),
+        };
+        let most = match self.set.autoscaler {
+            Autoscaler::AtMost(most) => most.min(self.set.most),
+            Autoscaler::Absent | Autoscaler::Unreadable => self.set.most,
+        };
+        let wanted = stance.strategy.policy().filter(|_| staying > 0).map_or(0, |policy| policy.surge(staying));
+        Custody { stance, takeover, resizing, staying, surge: wanted.min(most.saturating_sub(count)) }
+    }
+
+    /// The planned value, less what the rollout writes by itself.
+    pub(crate) fn written(&self, custody: &Custody) -> Value {
+        let (mut written, Family::ScaleSet(kind)) = (self.planned.clone(), self.resource.family) else {
+            return self.planned.clone();
+        };
+        let mut keep = |path| written.set(path, self.prior.at(path).clone());
+        if custody.takeover.is_some_and(|takeover| takeover.last != Mode::Manual) {
+            [kind.mode_path(), POLICY].into_iter().for_each(&mut keep);
+        }
+        if custody.resizing != Resizing::ByWrite {
+            keep(kind.capacity_path());
+        }
+        written
+    }
+
+    /// The write from Manual mode to the configured mode and policy, where the resource has a say in those.
+    pub(crate) fn handing_back(&self, custody: &Custody) -> Option<Update<'a>> {
+        custody.takeover.filter(|_| self.resource.family != Family::Extension)?;
+        let manual = self.resource.in_manual_mode(self.planned);
+        let update = Update::new(self.resource, &manual, self.planned, self.config, self.memory, self.once_applied);
+        Some(update).filter(|update| !update.changes().is_empty())
+    }
+
+    fn takeover(
+        &self,
+        stance: Stance,
+        policy: &Policy,
+        mode: Mode,
+        errand: Errand,
+        backlog: &Backlog,
+    ) -> Option<Takeover> {
+        let ledger = &self.history.ledger;
+        let (found, owns_mode) = match self.resource.family {
+            Family::ScaleSet(kind) => {
+                (Mode::named(self.prior.get(kind.mode_path()).text()), !self.ignored.contains(kind.mode_path()))
+            }
+            _ => (mode, false),
+        };
+        let left =
+            backlog.former_mode.filter(|_| !owns_mode && found == Mode::Manual && ledger.suspects_itself(stance));
+        let last = left.unwrap_or(mode);
+        // Azure moves nobody unless the set is written, or handed back with stale instances.
+        let may_wake_azure = errand == Errand::WithWrite
+            || backlog.has_stale_instances
+            || policy.surge_percent > 0
+            || !ledger.is_at_baseline();
+        let is_needed = match last {
+            _ if found != last => true,
+            Mode::Manual => false,
+            Mode::Automatic => may_wake_azure,
+            Mode::Rolling => may_wake_azure && policy.is_beyond_azure(),
+        };
+        (is_needed && errand != Errand::None && self.set.had > 0).then_some(Takeover { found, last })
+    }
+
+    fn resizing(&self, stance: Stance, errand: Errand, backlog: &Backlog) -> Resizing {
+        let (had, wanted, policy) = (self.set.had, self.set.wanted, stance.strategy.policy());
+        let is_killed = backlog.growth > 0 && self.history.ledger.suspects_itself(stance);
+        let owns_count =
+            matches!(self.resource.family, Family::ScaleSet(kind) if !self.ignored.contains(kind.capacity_path()));
+        let surge = policy.map_or(0, |policy| policy.surge(backlog.count.saturating_sub(backlog.growth)));
+        // A killed change of `triggers` wrote nothing but the count, which an autoscaler might have done as well.
+        let looks_killed =
+            errand == Errand::WithoutWrite && backlog.growth == surge && self.set.autoscaler == Autoscaler::Absent;
+        let left_over = if is_killed || looks_killed { backlog.growth.min(surge) } else { 0 };
+        // With extra instances in the set, its capacity is not the count, so no write may carry one.
+        let deletes_by_id =
+            backlog.surplus > 0 || policy.is_some_and(|it| it.checks.before_instance || it.surge_percent > 0);
+        let deletion = |count, down_to, leavers| Resizing::ByDeletion(Deletion { count, down_to, leavers });
+        match () {
+            _ if !owns_count && left_over > 0 => {
+                deletion(left_over, backlog.count.saturating_sub(left_over), Leavers::Surplus)
+            }
+            _ if wanted < had && deletes_by_id => deletion(
+                had - wanted,
+                wanted,
+                if had - wanted <= left_over { Leavers::Surplus } else { self.set.scale_in },
+            ),
+            _ if wanted > had && (backlog.surplus > 0 || (policy.is_some() && errand != Errand::None && had > 0)) => {
+                Resizing::AfterFirstBatch(wanted)
+            }
+            _ => Resizing::ByWrite,
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! What the `rollout` block adds to a change: Manual mode for its duration, a surge, soaks, a hold, alerts and hooks.
+
+use vmss_rollout::{Leavers, Mode, Policy, Resizing, Takeover};
+
+use super::Telling;
+use super::phrases::instances;
+use crate::blocks::rollout::{HOLD_NEEDS_MANUAL, alert_rule_ids};
+use crate::diagnostic::{Diagnostic, list};
+use crate::formats::duration::spoken;
+use crate::path::Path;
+use crate::resource::Family;
+use crate::shape::Autoscaler;
+
+impl Telling<'_> {
+    /// The error for a block that asks for what this set cannot give.
+    pub(super) fn impossibility(&self) -> Option<Diagnostic> {
+        let (set, policy) = (&self.impact.set, self.course.goal.stance.strategy.policy()?);
+        let holds = policy.hold_at_percent.is_some_and(|percent| percent < 100);
+        let is_extension = self.impact.resource.family == Family::Extension;
+        let (summary, detail) = match set.autoscaler {
+            _ if holds && is_extension && set.mode != Some(Mode::Manual) && !self.impact.planned.is_null() => {
+                ("cannot be held", format!("{HOLD_NEEDS_MANUAL} Remove hold_at_percent, or change the set's mode."))
+            }
+            _ if !self.forecast.lacks_room => return None,
+            Autoscaler::AtMost(most) if most < set.most => (
+                "has no room to surge",
+                format!(
+                    "Its autoscale setting allows at most {}, and would delete any extra one. Raise that maximum first, or \
+                     go without a surge.",
+                    instances(most)
+                ),
+            ),
+            _ => (
+                "has no room to surge",
+                format!(
+                    "Azure allows this set at most {}. Lower the count, or go without a surge.",
+                    instances(set.most)
+                ),
+            ),
+        };
+        let summary = format!("The rollout of {} {summary}", set.name.with_group());
+        Some(Diagnostic::error(summary, detail).at(Path::root("rollout")))
+    }
+
+    /// Who changes the count, and when.
+    pub(super) fn resizing(&mut self) {
+        let (set, goal) = (&self.impact.set, &self.course.goal);
+        let drains = goal.stance.strategy.policy().is_some_and(|policy| policy.checks.before_instance);
+        let after_drain = if drains { " after before_instance" } else { "" };
+        match (goal.resizing, self.impact.resource.family) {
+            (Resizing::ByDeletion(deletion), _) if deletion.leavers == Leavers::Surplus => self.say(format!(
+                "The count rose by what looks like the surge of an apply that was killed. This apply deletes the newest {}{after_drain}.",
+                instances(deletion.count)
+            )),
+            (Resizing::AfterFirstBatch(count), _) => {
+                self.say(format!("The count rises from {} to {count} once the first batch has passed.", set.had));
+            }
+            (_, Family::ScaleSet(kind)) if set.wanted < set.had => {
+                let (capacity, had, stays) = (kind.capacity_path(), set.had, set.wanted);
+                let deleted = instances(had - stays);
+                self.say(format!("{capacity} scales in from {had} to {stays}, deleting {deleted}{after_drain}."));
+            }
+            _ => {}
+        }
+        if self.forecast.surplus > 0 {
+            self.say(format!("Left over from a surge, and deleted at the end: {}.", instances(self.forecast.surplus)));
+        }
+    }
+
+    pub(super) fn precautions(&mut self, policy: Policy) {
+        match self.course.goal.takeover {
+            Some(Takeover { last: Mode::Manual, .. }) | None => {}
+            Some(Takeover { found, last }) => {
+                let verb = if found == Mode::Manual { "stays" } else { "is put" };
+                self.say(format!(
+                    "The set {verb} in Manual mode until every instance has the model, and then in {last:?} mode."
+                ));
+            }
+        }
+        self.surge(policy);
+        self.soaks();
+        if self.forecast.held_back > 0 {
+            self.say(format!(
+                "Then it holds, with {} on the earlier model until hold_at_percent is raised. Instances that are added \
+                 meanwhile get the new model.",
+                instances(self.forecast.held_back)
+            ));
+        }
+        if self.forecast.by_us.is_some() || self.forecast.deallocated > 0 || self.forecast.awaited > 0 {
+            self.outside_checks(policy);
+        }
+    }
+
+    fn surge(&mut self, policy: Policy) {
+        let (extra, goal) = (self.forecast.extra, &self.course.goal);
+        if extra == 0 {
+            return;
+        }
+        let why = if extra < policy.surge(goal.staying) { ", all that the set has room for," } else { "" };
+        self.say(format!(
+            "It first builds {} more{why} to stand in for them, and deletes those at the end.",
+            instances(extra)
+        ));
+        if self.impact.set.autoscaler == Autoscaler::Unreadable {
+            self.say("Autoscale settings could not be read. If one scales those in, the rollout halts.");
+        }
+    }
+
+    fn soaks(&mut self) {
+        let forecast = self.forecast;
+        let first = match () {
+            _ if forecast.extra > 0 => "The extra instances",
+            _ if forecast.by_us.is_none() => "The instances that have the change",
+            _ if forecast.by_us.as_ref().is_some_and(|movement| movement.canaries > 0) => "The canary",
+            _ => "The first batch",
+        };
+        if !forecast.soak.is_zero() {
+            self.say(format!("{first} must stay healthy for {}.", spoken(forecast.soak)));
+        }
+        if !forecast.stages.is_empty() {
+            let stages = forecast.stages.iter().map(|stage| format!("{} at {}%", spoken(stage.soak), stage.percent));
+            self.say(format!("It soaks for {}.", list(stages, "and")));
+        }
+    }
+
+    fn outside_checks(&mut self, policy: Policy) {
+        match (policy.checks.before_instance, policy.checks.after_instance) {
+            (true, true) => self.say("before_instance and after_instance run for each instance."),
+            (true, false) => self.say("before_instance runs for each instance."),
+            (false, true) => self.say("after_instance runs for each instance."),
+            (false, false) => {}
+        }
+        let rules = alert_rule_ids(self.impact.settings());
+        if !rules.is_empty() && !self.forecast.reverts {
+            let names = rules.iter().map(|id| format!("{:?}", id.rsplit('/').next().unwrap_or_default()));
+            self.say(format!("It fails if alert rule {} fires.", list(names, "or")));
+        }
+    }
+}

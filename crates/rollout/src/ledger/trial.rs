@@ -1,0 +1,69 @@
+//! How far a model that has yet to prove itself has come: the share that has it, its soaks and its hold.
+
+use std::time::Duration;
+
+use super::{Blame, Condition, Ledger, Record, Stance, Tenure};
+use crate::strategy::{Policy, Stage, share_rounded_up};
+
+impl Ledger {
+    /// Soaks, stages and holds are for a model on trial. A rollback, or a revert to the proven model, has none.
+    pub(crate) fn is_on_trial(&self) -> bool {
+        !(self.is_at_baseline() && self.baseline.proven)
+    }
+
+    /// How many instances have the model, and how many are to.
+    pub(crate) fn share(&self) -> (usize, usize) {
+        let staying = || self.movable().filter(|(_, record)| record.stays());
+        (staying().filter(|(_, record)| self.has_everything(record)).count(), staying().count())
+    }
+
+    /// How many instances may have the model before the rollout holds.
+    pub(crate) fn hold(&self, policy: &Policy) -> Option<usize> {
+        let percent = policy.hold_at_percent.filter(|percent| *percent < 100 && self.is_on_trial())?;
+        Some(share_rounded_up(self.share().1, percent))
+    }
+
+    /// The first soak, unless it has been passed.
+    pub(crate) fn first_soak(&self, policy: &Policy) -> Option<Duration> {
+        (self.is_on_trial() && self.soaked.is_none()).then_some(policy.soak)
+    }
+
+    /// The stages that have yet to be passed, each with its number of instances.
+    pub(crate) fn stages_ahead(&self, stages: &[Stage]) -> Vec<(usize, Stage)> {
+        let total = if stages.is_empty() { 0 } else { self.share().1 };
+        let sized = stages.iter().map(|stage| (share_rounded_up(total, stage.percent), *stage));
+        sized.filter(|(size, _)| self.is_on_trial() && self.soaked.is_none_or(|soaked| soaked < *size)).collect()
+    }
+
+    /// The instances that run the model healthy.
+    pub(crate) fn witnesses(&self) -> impl Iterator<Item = (&str, &Record)> {
+        self.movable().filter(|(_, record)| record.condition == Condition::Healthy && self.has_everything(record))
+    }
+
+    /// The instances that `after_instance` is due for.
+    pub(crate) fn unverified(&self) -> impl Iterator<Item = (&str, &Record)> {
+        self.witnesses().filter(|(_, record)| {
+            record.blame != Blame::Untouched && !record.is_verified && record.tenure != Tenure::Leaving
+        })
+    }
+
+    /// Whether the change has checks ahead of it that only an apply can make.
+    pub(super) fn awaits_judgement(&self, stance: Stance) -> bool {
+        let Some(policy) = stance.strategy.policy() else { return false };
+        let needs_apply = policy.checks.stages || policy.checks.alerts || policy.checks.after_instance;
+        let is_tried = self.is_on_trial() && self.works();
+        match self.is_due() {
+            true if policy.checks.after_instance && self.unverified().next().is_some() => true,
+            true => is_tried && (needs_apply || !policy.soak.is_zero()),
+            false => is_tried && self.owns_drift(stance) && (needs_apply || !self.has_lasted(stance)),
+        }
+    }
+
+    /// Where no apply was there to watch: whether an instance is healthy a soak's length after it got the model.
+    pub(super) fn has_lasted(&self, stance: Stance) -> bool {
+        let soak = stance.strategy.policy().map_or(Duration::ZERO, |policy| policy.soak);
+        let as_of = self.census.and_then(|census| census.as_of).filter(|_| !soak.is_zero());
+        let is_old = |record: &Record| as_of.zip(record.provisioned).is_none_or(|(now, then)| now >= then.plus(soak));
+        self.records().any(|(_, record)| self.proves(record) && is_old(record))
+    }
+}

@@ -1,0 +1,153 @@
+//! The error of a failed rollout: what happened, where things stand, what to do next.
+
+use super::{Failure, Report};
+use crate::fleet::Mode;
+use crate::forecast::{Disruption, WayBack};
+use crate::goal::{Goal, OsUpgrades};
+use crate::outcome::{End, Message};
+use crate::program::Task;
+use crate::run::{Commitment, Custody, Leg, Run, Switch};
+use crate::step::{Direction, Fault};
+use crate::wording::{count, instances};
+
+impl Report {
+    pub(super) fn failure_message(&self, failure: &Failure, end: End, run: &Run) -> Message {
+        let (name, forward) = (&self.name, self.forward.as_ref().unwrap_or(&run.leg));
+        let has_begun = forward.commitment > Commitment::None;
+        let mut summary = match (failure.cause.fault, has_begun) {
+            (Fault::Interrupted, _) => format!("Rollout of {name} was interrupted"),
+            (Fault::TimedOut, _) => format!("Rollout of {name} timed out"),
+            (Fault::Stale, false) => format!("The plan for {name} is stale"),
+            (_, true) => format!("Rollout of {name} stopped"),
+            (_, false) => format!("Update of {name} failed"),
+        };
+        if let Some((number, total)) = failure.batch {
+            summary += &format!(" at batch {number} of {total}");
+        }
+        let mut lines = vec![failure.cause.text.clone()];
+        lines.extend(failure.standing.iter().cloned());
+        if let (Some(counts), true) = (lines[1..].last_mut(), self.forward.is_some() || self.rollback_failure.is_some())
+        {
+            counts.insert_str(0, "Before the rollback: ");
+        }
+        lines.splice(1..1, failure.cause.evidence.iter().cloned());
+        match (&self.rollback_failure, end) {
+            (Some(cause), _) => {
+                summary += ", and its rollback did not finish";
+                let model = match (run.leg.direction, run.leg.commitment) {
+                    (Direction::Back, Commitment::Unsure | Commitment::Changed) => {
+                        "The previous model was sent, but instances may still run the new one."
+                    }
+                    _ => "The set still has the new model.",
+                };
+                lines.push(format!("The rollback then stopped: {}", cause.text));
+                lines.extend(cause.evidence.iter().cloned().chain([model.to_owned()]));
+                lines.push("Revert the change and apply to finish going back, or fix it and apply.".to_owned());
+            }
+            (None, End::RolledBack) => {
+                summary += " and was rolled back";
+                let is_well =
+                    run.ledger.movable().all(|(id, record)| !record.is_sick() || run.down_before.contains(id));
+                let health = if is_well { " and healthy" } else { ", but not all are healthy" };
+                lines.push(format!(
+                    "The set has its previous model again, and the instances that had moved are back on it{health}. \
+                     Data on a reimaged OS disk does not come back.\n\
+                     The change is still pending. Fix it and apply again, or revert it."
+                ));
+            }
+            (None, _) => {
+                lines.extend(self.way_back.and_then(no_way_back).map(|why| format!("Nothing was rolled back: {why}.")));
+                lines.push(advice(failure, forward, run));
+            }
+        }
+        if let Some(cause) = &self.wind_up_failure {
+            lines.extend([&cause.text].into_iter().chain(&cause.evidence).cloned());
+        }
+        lines.extend(leftovers(&forward.goal, run));
+        Message { summary, detail: lines.join("\n") }
+    }
+}
+
+/// What a failed apply has not put back.
+fn leftovers(goal: &Goal, run: &Run) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut add = |wanted: bool, line: &str| lines.extend(wanted.then(|| line.to_owned()));
+    let is_off = run.ledger.records().any(|(_, record)| record.start_owed) && goal.writes.while_stopped > 0;
+    add(is_off, "Instances may still be deallocated. The next apply starts them.");
+    let is_unmoved = |id: &&str| run.ledger.get(id).is_some() && !run.leg.sent.iter().any(|(sent, _)| sent == id);
+    let drained: Vec<&str> = run.drained.iter().map(String::as_str).filter(is_unmoved).collect();
+    add(!drained.is_empty(), &format!("Drained and not moved: {}.", instances(drained)));
+    let surplus = count(run.ledger.surplus(), "extra instance");
+    add(run.ledger.surplus() > 0, &format!("The set still has {surplus}, which the apply that finishes this deletes."));
+    if let Some(last) = goal.takeover.map(|takeover| takeover.last).filter(|last| *last != Mode::Manual) {
+        let line = format!("The set is in Manual mode. The apply that finishes this puts it back in {last:?} mode.");
+        add(run.custody == Custody::TakenOver, &line);
+    }
+    add(
+        run.os_upgrade_switch == Switch::Off && goal.os_upgrades == (OsUpgrades::Suspended { resumed: true }),
+        "Automatic OS upgrade is switched off. The apply that finishes this puts it back.",
+    );
+    lines
+}
+
+fn no_way_back(way_back: WayBack) -> Option<String> {
+    let verb = |disruption| if disruption == Disruption::Restart { "restart" } else { "reimage" };
+    Some(match way_back {
+        WayBack::NotWanted => return None,
+        WayBack::NothingToUndo => "no part of this change can be taken back".to_owned(),
+        WayBack::Unproven => "no earlier model of this set was seen healthy".to_owned(),
+        WayBack::Forbidden(needed) => format!("that would {} instances, which max_disruption forbids", verb(needed)),
+        WayBack::Open(needed) => format!("that would now {} instances, which the plan did not forecast", verb(needed)),
+    })
+}
+
+fn advice(failure: &Failure, leg: &Leg, run: &Run) -> String {
+    let has_begun = leg.commitment > Commitment::None;
+    let is_proven = run.ledger.is_at_baseline() && run.ledger.has_proven_baseline();
+    let text = match failure.cause.fault {
+        Fault::Interrupted | Fault::TimedOut if !has_begun => "The change was not made. Apply again.",
+        Fault::Interrupted => "Apply again to finish what remains.",
+        Fault::TimedOut => "Apply again to finish what remains, with longer timeouts if need be.",
+        Fault::Stale if !has_begun => "Nothing was changed. Plan again.",
+        Fault::Stale => "Plan again to see what remains.",
+        Fault::Request | Fault::Azure if failure.task == Some(Task::TakeOver) => {
+            "Nothing was changed. Only in Manual mode can the rollout block gate this change. Without the block, Azure \
+             moves the instances itself."
+        }
+        Fault::Request if !has_begun => "The change was not made. Fix the cause and apply again.",
+        Fault::Request if leg.accepted < leg.goal.writes.total() => {
+            let (made, all) = (count(leg.accepted, "write"), leg.goal.writes.total());
+            return format!("Azure confirmed {made} of {all}. Fix the cause and apply again.");
+        }
+        Fault::Request => "Fix the cause and apply again to finish what remains.",
+        Fault::Drain => "Those instances were left untouched. Fix the cause, or the hook, and apply again.",
+        Fault::Surge => "Apply again once nothing protects the instances that are to go, or scales them in.",
+        Fault::Alert => {
+            "Fix the change and apply again, or revert it and apply. If the alert has another cause, apply again once it \
+             has resolved or been closed."
+        }
+        Fault::Verification => "Fix the change or the hook and apply again, or revert the change and apply.",
+        Fault::Budget if leg.has_surged => "Repair or delete those instances, and apply again.",
+        Fault::Budget => "Repair, delete or protect those instances, or raise max_unhealthy_percent, and apply again.",
+        Fault::Unreachable => {
+            "They were down before this change, and do not have it. Every other instance does. Apply again once they or \
+             their zone are back, or at once if the change is what they need. Deleting or protecting them ends it too."
+        }
+        Fault::Unproven => {
+            "They were down before this change too, and it has not cured them. Fix the cause and apply again."
+        }
+        Fault::Gate | Fault::Azure if run.ledger.has_foreign_drift(leg.goal.stance) => {
+            "This resource did not make that change: an extension resource, a pipeline or a person did. Fix or revert \
+             it there, and apply. Until then, plans bring it to no more instances."
+        }
+        Fault::Gate if is_proven => {
+            "The set has the model that was last seen healthy, so there is nothing to revert. Start, repair, delete or \
+             protect those instances, and apply again."
+        }
+        Fault::Gate | Fault::Azure => {
+            "Fix the change and apply again, or revert it and apply to move those instances back. \
+             If an instance is broken for a reason of its own, start, repair or delete it first."
+        }
+    };
+    text.to_owned()
+}

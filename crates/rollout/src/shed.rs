@@ -1,0 +1,163 @@
+//! Deleting instances by id: the extra ones of a surge, and those of a scale-in that must be drained first.
+//!
+//! A lower capacity would let Azure choose, and one built from a stale read has cut sets to a fraction of their size.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::fleet::{Fleet, Instance, Who};
+use crate::goal::{Deletion, Leavers};
+use crate::hooks::{Drain, has_failed};
+use crate::ledger::{Condition, Event};
+use crate::pace::{READ_LAG, Rhythm, UPGRADE_POLL};
+use crate::progress::Activity;
+use crate::run::Run;
+use crate::step::{Action, Answer, Cause, Fault, Next, Order};
+use crate::wording;
+
+const PROTECTION_POLL: Duration = Duration::from_secs(30);
+
+pub(crate) struct Shed {
+    to_choose: Option<Deletion>,
+    /// How many of those that are to go may stay for now, if they are healthy, to stand in for others.
+    keep: usize,
+    /// The instances that must not be deleted after all, and why. The others go first.
+    spared: Vec<String>,
+    failure: Option<Cause>,
+    phase: Phase,
+}
+
+enum Phase {
+    Looking,
+    Draining(Drain),
+    Sending(Vec<String>),
+    Operation(Vec<String>, Rhythm),
+}
+
+impl Shed {
+    pub fn new(to_choose: Option<Deletion>, keep: usize) -> Self {
+        Self { to_choose, keep, spared: Vec::new(), failure: None, phase: Phase::Looking }
+    }
+
+    pub fn decide(&mut self, run: &mut Run, answer: Option<Answer>) -> Next {
+        match (std::mem::replace(&mut self.phase, Phase::Looking), answer) {
+            (_, None) => run.look(Duration::ZERO, Who::Nobody),
+            (Phase::Looking, Some(Answer::Fleet(_))) => self.judge(run),
+            (Phase::Draining(drain), Some(Answer::HookFailures(failures))) => {
+                self.failure = drain.conclude(run, &failures).or(self.failure.take());
+                let undrained = run.ledger.leavers().map(|(id, _)| id).filter(|id| has_failed(id, &failures));
+                self.spared.extend(undrained.map(str::to_owned));
+                run.look(Duration::ZERO, Who::Nobody)
+            }
+            (Phase::Sending(ids), Some(Answer::Accepted(_))) => {
+                let mut rhythm = Rhythm::default();
+                let delay = rhythm.start(run.now);
+                self.phase = Phase::Operation(ids, rhythm);
+                Next::Ask(delay, Action::PollOperation)
+            }
+            // The next look shows who is still there.
+            (Phase::Sending(_), Some(Answer::Lost(_))) => run.look(2 * READ_LAG, Who::Nobody),
+            (Phase::Sending(_), Some(Answer::NotNow(_))) => run.look(UPGRADE_POLL, Who::Nobody),
+            (Phase::Operation(ids, mut rhythm), Some(Answer::Running)) => {
+                let delay = rhythm.again(run.now);
+                self.phase = Phase::Operation(ids, rhythm);
+                Next::Ask(delay, Action::PollOperation)
+            }
+            (Phase::Operation(ids, _), Some(Answer::Succeeded)) => {
+                for id in &ids {
+                    run.ledger.record(Event::Deleted(id));
+                    run.drained.remove(id);
+                }
+                run.note_end_of_order(false);
+                self.judge(run)
+            }
+            (Phase::Sending(ids) | Phase::Operation(ids, _), Some(Answer::Refused(why) | Answer::Failed(why))) => {
+                let text = format!("Could not {}: {why}", wording::order(&Order::Delete(ids)));
+                Next::Failed(Cause::new(Fault::Request, text))
+            }
+            (_, Some(other)) => Next::refused("read the scale set's instances", other),
+        }
+    }
+
+    pub fn doing(&self) -> String {
+        match &self.phase {
+            Phase::Looking => "checking the instances that are to be deleted".to_owned(),
+            Phase::Draining(drain) => drain.doing(),
+            Phase::Sending(ids) | Phase::Operation(ids, _) => {
+                format!("trying to {}", wording::order(&Order::Delete(ids.clone())))
+            }
+        }
+    }
+
+    fn judge(&mut self, run: &mut Run) -> Next {
+        let Some(fleet) = run.seen.take() else { return Next::Finished };
+        if let Some(Deletion { count, down_to, leavers }) = self.to_choose.take() {
+            let excess = fleet.capacity.saturating_sub(run.ledger.surplus()).saturating_sub(down_to);
+            self.choose(run, &fleet, count.min(excess), leavers);
+        }
+        let is_shielded = |id: &str| fleet.members().any(|each| each.id == id && is_protected(each));
+        let mut leavers: Vec<_> =
+            run.ledger.leavers().filter(|(id, _)| !self.spared.iter().any(|it| it == id)).collect();
+        leavers.sort_by_key(|(id, record)| {
+            Reverse((record.condition == Condition::Healthy, is_shielded(id), run.ledger.has_everything(record)))
+        });
+        let kept = leavers.iter().filter(|(_, record)| record.condition == Condition::Healthy).count().min(self.keep);
+        let going = leavers.into_iter().skip(kept).map(|(id, _)| id.to_owned());
+        let (shielded, going): (Vec<_>, Vec<_>) = going.partition(|id| is_shielded(id));
+        run.seen = Some(fleet);
+        if let Some(drain) = Drain::of(run, going.iter().map(String::as_str)) {
+            let next = drain.ask(run);
+            self.phase = Phase::Draining(drain);
+            return next;
+        }
+        if !going.is_empty() {
+            self.phase = Phase::Sending(going.clone());
+            return Next::now(Action::Send(Order::Delete(going)));
+        }
+        match self.failure.take() {
+            Some(cause) => Next::Failed(cause),
+            None if shielded.is_empty() || kept > 0 => Next::Finished,
+            None if run.may_wait_for_protected() => {
+                run.tell(Activity::AwaitingProtected { instances: shielded });
+                run.look(PROTECTION_POLL, Who::Nobody)
+            }
+            None => {
+                let named = wording::instances(shielded.iter().map(String::as_str));
+                Next::Failed(Cause::new(Fault::Surge, format!("Protection keeps {named} from being deleted.")))
+            }
+        }
+    }
+
+    /// Azure's own scale-in balances the zones, and then goes by age.
+    fn choose(&mut self, run: &mut Run, fleet: &Fleet, count: usize, rule: Leavers) {
+        let staying = fleet.members().filter(|each| run.ledger.get(&each.id).is_some_and(|record| record.stays()));
+        let mut zones = BTreeMap::<_, (usize, Vec<&Instance>)>::new();
+        for instance in staying {
+            let (size, candidates) =
+                zones.entry(instance.zone.as_ref().filter(|_| rule != Leavers::Surplus)).or_default();
+            *size += 1;
+            candidates.extend((rule == Leavers::Surplus || !is_protected(instance)).then_some(instance));
+        }
+        for (_, candidates) in zones.values_mut() {
+            candidates.sort_by_key(|each| (each.born, each.id.len(), &each.id));
+            if rule == Leavers::Oldest {
+                candidates.reverse();
+            }
+        }
+        for chosen in 0..count {
+            let fullest = zones.values_mut().filter(|(_, candidates)| !candidates.is_empty()).max_by_key(|it| it.0);
+            let Some((size, instance)) = fullest.and_then(|(size, candidates)| Some((size, candidates.pop()?))) else {
+                let text = format!("The count cannot fall by {count}: only {chosen} of the instances may be deleted.");
+                self.failure = Some(Cause::new(Fault::Surge, text));
+                return;
+            };
+            *size -= 1;
+            run.ledger.record(Event::Leaving { instance: &instance.id, is_surplus: rule == Leavers::Surplus });
+        }
+    }
+}
+
+fn is_protected(instance: &Instance) -> bool {
+    instance.protected || instance.protected_from_scale_in
+}
