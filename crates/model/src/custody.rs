@@ -30,11 +30,19 @@ pub(crate) enum Errand {
 }
 
 impl Resource {
-    /// A set's `value` as it would be in Manual mode.
-    pub fn in_manual_mode(&self, value: &Value) -> Value {
-        let mut manual = value.clone();
+    /// A set's `value` with this upgrade mode.
+    pub fn in_mode(&self, value: &Value, mode: Mode) -> Value {
+        let mut value = value.clone();
         if let Family::ScaleSet(kind) = self.family {
-            manual.set(kind.mode_path(), "Manual".into());
+            value.set(kind.mode_path(), format!("{mode:?}").as_str().into());
+        }
+        value
+    }
+
+    /// The same for Manual mode, which has no rolling upgrade policy.
+    pub fn in_manual_mode(&self, value: &Value) -> Value {
+        let mut manual = self.in_mode(value, Mode::Manual);
+        if let Family::ScaleSet(_) = self.family {
             manual.set(POLICY, Value::List(Vec::new()));
         }
         manual
@@ -85,9 +93,9 @@ impl<'a> Impact<'a> {
 
     /// The write from Manual mode to the configured mode and policy, where the resource has a say in those.
     pub(crate) fn handing_back(&self, custody: &Custody) -> Option<Update<'a>> {
-        custody.takeover.filter(|_| self.resource.family != Family::Extension)?;
-        let manual = self.resource.in_manual_mode(self.planned);
-        let update = Update::new(self.resource, &manual, self.planned, self.config, self.memory, self.once_applied);
+        let last = custody.takeover.filter(|_| self.resource.family != Family::Extension)?.last;
+        let (manual, last) = (self.resource.in_manual_mode(self.planned), self.resource.in_mode(self.planned, last));
+        let update = Update::new(self.resource, &manual, &last, self.config, self.memory, self.once_applied);
         Some(update).filter(|update| !update.changes().is_empty())
     }
 

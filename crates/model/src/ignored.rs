@@ -35,7 +35,7 @@ impl Ignored {
         Ignored(arguments)
     }
 
-    pub(crate) fn contains(&self, argument: &str) -> bool {
+    pub fn contains(&self, argument: &str) -> bool {
         self.0.contains(argument)
     }
 }

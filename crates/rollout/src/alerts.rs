@@ -64,7 +64,7 @@ impl AlertWatch {
             fired: Vec::new(),
             read_at: now,
         };
-        watch.take_in(fired, now);
+        watch.take_in(fired, false, now);
         watch
     }
 
@@ -75,9 +75,11 @@ impl AlertWatch {
         is_due.then_some(Action::ReadAlerts(if age > LONGEST_GAP { Lookback::All } else { Lookback::Hour }))
     }
 
-    /// One that has fired and resolved since the last read counts too.
-    pub fn take_in(&mut self, alerts: Vec<Alert>, now: Duration) {
-        let is_new = |alert: &Alert| !self.repeating.contains(&alert.rule) && self.known.insert(alert.id.clone());
+    /// One that has fired and resolved since the last read counts too. While `is_mending`, instances still run an
+    /// earlier change that failed, and may set the same rules off again.
+    pub fn take_in(&mut self, alerts: Vec<Alert>, is_mending: bool, now: Duration) {
+        let excused = if is_mending { &self.firing_before } else { &self.repeating };
+        let is_new = |alert: &Alert| self.known.insert(alert.id.clone()) && !excused.contains(&alert.rule);
         self.fired.extend(alerts.into_iter().filter(is_new));
         self.read_at = now;
     }

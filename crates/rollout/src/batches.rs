@@ -257,7 +257,9 @@ impl Batches {
         }
         if batch.is_empty() {
             let ailing = survey.ailing();
-            return Choice::Wait(self.gate.stuck(over_budget(&queue, &ailing), &ailing, timeout, run.now));
+            let cause =
+                Cause { evidence: run.leg.last_setback.iter().cloned().collect(), ..over_budget(&queue, &ailing) };
+            return Choice::Wait(self.gate.stuck(cause, &ailing, timeout, run.now));
         }
         Choice::Start(batch.into_iter().map(str::to_owned).collect())
     }

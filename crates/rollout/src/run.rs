@@ -34,7 +34,7 @@ pub(crate) struct Run {
     pub down_before: BTreeSet<String>,
     pub os_upgrade_switch: Switch,
     pub custody: Custody,
-    /// The instances for which `before_instance` has passed, until their move is over.
+    /// The instances for which `before_instance` has passed, until they are moved and healthy, and so may serve again.
     pub drained: BTreeSet<String>,
     /// From the first read of the alerts, if the apply watches any.
     pub alerts: Option<AlertWatch>,
@@ -172,6 +172,13 @@ impl Run {
         } else if self.ledger.movable().any(|(_, record)| record.condition == Condition::Unread) {
             self.sweep = Sweep::Outdated;
         }
+        let (ledger, leg) = (&self.ledger, &self.leg);
+        let is_back = |id: &str| {
+            let is_well =
+                ledger.get(id).is_some_and(|it| it.condition == Condition::Healthy && ledger.has_everything(it));
+            is_well && Work::IN_ORDER.iter().any(|work| leg.has_sent(id, *work))
+        };
+        self.drained.retain(|id| !is_back(id));
         (self.seen, self.seen_at) = (Some(fleet), self.now);
     }
 

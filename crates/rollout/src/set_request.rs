@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::await_idle::{AwaitIdle, Covers, OnUpgrade};
 use crate::fleet::{Ailment, Mode, PlatformUpgrade, UpgradeStatus, Who};
-use crate::ledger::{Event, Possession, Record};
+use crate::ledger::{Blame, Event, Possession, Record};
 use crate::model::Model;
 use crate::pace::{READ_LAG, Rhythm, UPGRADE_POLL};
 use crate::progress::Activity;
@@ -355,7 +355,8 @@ impl SetRequest {
     /// Azure's rolling upgrade gives up over any unhealthy instance, also one that the change has nothing to do with
     /// or is meant to cure. Then our own batches take over, and judge for themselves.
     fn blame(&mut self, run: &mut Run, failure: String, may_be_harmless: bool) -> Next {
-        if matches!(self.order, Order::Grow(_)) && goes_on_with_fewer_extras(run) {
+        if matches!(self.order, Order::Grow(_)) && goes_on_without_the_unplaced(run) {
+            run.leg.last_setback = Some(failure);
             return Next::Finished;
         }
         let (goal, ledger) = (&run.leg.goal, &run.ledger);
@@ -400,12 +401,16 @@ impl Reply {
     }
 }
 
-/// Azure may put extra instances in a zone that is down. Those that did find room are enough to go on with.
-fn goes_on_with_fewer_extras(run: &mut Run) -> bool {
-    let (unplaced, placed): (Vec<_>, Vec<_>) = run.ledger.leavers().partition(|(_, record)| record.start_owed);
-    let is_only_theirs = !run.ledger.records().any(|(_, record)| record.stays() && record.start_owed);
-    let goes_on = !unplaced.is_empty() && !placed.is_empty() && is_only_theirs;
-    run.leg.given_up.extend(unplaced.into_iter().map(|(id, _)| id.to_owned()).filter(|_| goes_on));
+/// Azure may put new instances in a zone that is down, which says nothing against the change. A surge needs some that
+/// did find room.
+fn goes_on_without_the_unplaced(run: &mut Run) -> bool {
+    let is_unplaced = |(_, record): &(&str, &Record)| record.start_owed && record.blame == Blame::Born;
+    let unplaced: Vec<String> = run.ledger.records().filter(is_unplaced).map(|(id, _)| id.to_owned()).collect();
+    let has_failed =
+        |(_, record): (&str, &Record)| record.ailment() == Some(Ailment::ProvisioningFailed) && !record.start_owed;
+    let has_extras = run.ledger.surplus() == 0 || run.ledger.leavers().any(|(_, record)| !record.start_owed);
+    let goes_on = !unplaced.is_empty() && has_extras && !run.ledger.records().any(has_failed);
+    run.leg.given_up.extend(unplaced.into_iter().filter(|_| goes_on));
     goes_on
 }
 

@@ -11,6 +11,7 @@ mod flex;
 mod fuzz;
 mod instances;
 mod lag;
+mod monitoring;
 mod persistence;
 mod rollouts;
 mod scenarios;

@@ -73,7 +73,16 @@ impl Provider {
         if standing.is_some_and(|standing| !standing.is_unfinished()) {
             settled.set(PENDING, false.into());
         }
-        let mut plan = resource.plan(&settled, config, &private.memory);
+        let mut plan = match (resource.family, ledger.backlog().former_mode) {
+            // `ignore_changes` has copied our Manual mode into a configuration that was written for another.
+            (Family::ScaleSet(kind), Some(mode)) if ignored.contains(kind.mode_path()) => {
+                let mut plan =
+                    resource.plan(&resource.in_mode(&settled, mode), &resource.in_mode(config, mode), &private.memory);
+                plan.planned.set(kind.mode_path(), state.get(kind.mode_path()).clone());
+                plan
+            }
+            _ => resource.plan(&settled, config, &private.memory),
+        };
         if plan.planned == settled {
             plan.planned = state.clone();
         }

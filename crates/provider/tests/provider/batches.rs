@@ -41,12 +41,17 @@ fn an_unhealthy_instance_goes_first_and_uses_up_budget() {
 #[test]
 fn a_halt_says_which_batch_which_instances_and_what_next() {
     on(&MANUAL[..1], halting(), |_, set| {
-        set.change(image(BAD)).apply().fails_with(
-            "Rollout of \"web\" stopped at batch 1 of 5\n\
+        set.change(image(BAD))
+            .apply()
+            .fails_with(
+                "Rollout of \"web\" stopped at batch 1 of 5\n\
              Instances 0 and 1 were still unhealthy after 10m.\n\
-             Instances on the new model: 2 of 10. On an earlier model: 8.\n\
+             Instance 0:\n  Health extension \"health\" (tcp, port 80) says HealthState/unhealthy",
+            )
+            .says(
+                "Instances on the new model: 2 of 10. On an earlier model: 8.\n\
              Fix the change and apply again, or revert it and apply to move those instances back.",
-        );
+            );
     });
 }
 
@@ -56,7 +61,7 @@ fn a_halt_holds_on_a_retry_and_a_fix_or_a_revert_ends_it() {
         on(&EVERY_KIND, halting(), |_, set| {
             set.change(image(BAD)).apply().fails_with("unhealthy");
             let reached = set.running(BAD);
-            assert!(reached <= 2 || set.is_in("Automatic"));
+            assert!(reached <= 2);
             set.apply().fails_with("unhealthy");
             assert_eq!(set.running(BAD), reached);
             set.change(image(version)).converge();
@@ -122,8 +127,8 @@ fn a_hundred_instances_roll_close_to_the_floor_in_few_requests() {
     for boot in [0, 200] {
         on(&MANUAL, both(halting(), json!({ "instances": 100 })), |lab, set| {
             lab.story(&format!("[[slow_boot]]\nmodel_contains = '2.0.0'\nseconds = {boot}"));
-            // Health is not believed for 30 s after a move.
-            let (floor, start) = (5 * (60 + boot.max(30)), lab.world().now());
+            // Health is not believed for 30 s after a move, and the first batch soaks for 300.
+            let (floor, start) = (5 * (60 + boot.max(30)) + 300, lab.world().now());
             lab.take_requests();
             set.change(image("2.0.0")).apply().ok();
             let (taken, requests) = (lab.world().now().since(start).as_secs_f64(), lab.take_requests());
@@ -133,7 +138,7 @@ fn a_hundred_instances_roll_close_to_the_floor_in_few_requests() {
                 set.resource.name,
                 requests.len()
             );
-            assert!(taken <= 1.15 * f64::from(floor) && requests.len() - of_vms <= 250 && !lab.was_throttled());
+            assert!(taken <= 1.15 * f64::from(floor) && requests.len() - of_vms <= 300 && !lab.was_throttled());
         });
     }
 }

@@ -70,9 +70,9 @@ fn a_plan_that_moves_instances_is_stale_once_someone_else_has_changed_the_model(
 fn an_instance_that_the_plan_saw_protected_is_not_moved() {
     on(&EVERY_KIND, gated(), |_, set| {
         set.protect(0, true);
-        let saved = set.change(image("2.0.0")).plan();
+        let (saved, is_azures) = (set.change(image("2.0.0")).plan(), !set.is_in("Manual"));
         set.protect(0, false);
-        assert_eq!(set.apply_plan(saved).failed(), !set.is_in("Manual"));
+        assert_eq!(set.apply_plan(saved).failed(), is_azures);
         assert_eq!(set.fleet().instances[0].reimages, 0);
         set.converge();
         assert_eq!(set.running("2.0.0"), 10);

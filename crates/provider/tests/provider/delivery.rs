@@ -49,7 +49,9 @@ fn a_gated_create_that_cannot_be_read_back_fails_and_later_owes_no_reimage() {
     let mut set = lab.manage(LEGACY, patched(minimal(LEGACY), &json!({ "rollout": {} })));
     set.apply().fails_with("was created, but not read back");
     lab.scenario("");
-    set.expect_empty_plan();
+    // Its soak is still to come.
+    set.converge();
+    assert_eq!(set.touched(), 0);
 }
 
 #[test]

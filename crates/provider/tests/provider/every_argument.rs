@@ -121,6 +121,8 @@ fn others(name: &str, sample: Option<&str>) -> Vec<String> {
         "timezone" => &["UTC", "Tokyo Standard Time"],
         "version" => &["2.0.0"],
         "type_handler_version" => &["2.2"],
+        "alert_rule_ids" => return ["one", "two"].map(alert_rule).into(),
+        "before_instance" | "after_instance" => &["true", "echo"],
         "dns_servers" => &["10.0.0.5"],
         "public_key" | "key_data" => &SSH_KEYS,
         "admin_password" | "admin_password_wo" => &["First-Passw0rd", "Second-Passw0rd"],
@@ -177,6 +179,7 @@ fn steps(resource: &Resource, argument: &Argument, samples: &[(&str, Json)]) -> 
 pub fn lab_for(type_name: &str) -> Lab {
     let lab = Lab::new();
     lab.scenario("[timing]\ninstant = true");
+    ["one", "two"].iter().for_each(|name| _ = lab.alert_rule(name, json!({})));
     for parent in samples::parents(type_name) {
         lab.manage(FLEX, parent).apply().ok();
     }

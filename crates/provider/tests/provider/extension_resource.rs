@@ -74,7 +74,7 @@ fn with_its_own_block_a_bad_create_update_or_delete_is_rolled_back() {
         let before = set.fleet().instances;
         extension.change(version("6.6.6")).apply().fails_with("was rolled back");
         let moved = set.fleet().instances.iter().zip(&before).filter(|(is, was)| is.upgrades > was.upgrades).count();
-        assert_eq!((unhealthy(&set), moved), (0, if set.fleet().mode == "Automatic" { 5 } else { 1 }));
+        assert_eq!((unhealthy(&set), moved), (0, 1));
         extension.change(version("1")).expect_empty_plan();
 
         // The health extension is the last one once the script is gone.

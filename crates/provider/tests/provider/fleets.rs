@@ -1,5 +1,7 @@
 //! What the tests of rollouts share: sets of ten with a health source, their changes, and what became of them.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use serde_json::{Value as Json, json};
@@ -7,17 +9,19 @@ use vmss_emulator::{Action, EventKind, Health, InstanceFacts, Time, World, diges
 
 use crate::every_argument::each;
 use crate::harness::{Lab, Managed};
-use crate::samples::{FLEX, LINUX, health_extension, id, patched, rolling};
+use crate::samples::{FLEX, LINUX, alert_rule, health_extension, id, patched, rolling};
 
 pub const BAD: &str = "6.6.6";
+/// An image that is healthy for four minutes after each boot.
+pub const LATE: &str = "7.7.7";
 pub const BAD_DATA: &str = "YmFkZGF0YQ==";
 
 /// A resource type and an upgrade mode.
 pub type Kind = (&'static str, &'static str);
 pub const MANUAL: [Kind; 2] = [(LINUX, "Manual"), (FLEX, "Manual")];
 pub const ROLLING: [Kind; 2] = [(LINUX, "Rolling"), (FLEX, "Rolling")];
-pub const EVERY_KIND: [Kind; 6] =
-    [MANUAL[0], MANUAL[1], ROLLING[0], ROLLING[1], (LINUX, "Automatic"), (FLEX, "Automatic")];
+pub const AUTOMATIC: [Kind; 2] = [(LINUX, "Automatic"), (FLEX, "Automatic")];
+pub const EVERY_KIND: [Kind; 6] = [MANUAL[0], MANUAL[1], ROLLING[0], ROLLING[1], AUTOMATIC[0], AUTOMATIC[1]];
 
 /// The README's block.
 pub fn gated() -> Json {
@@ -26,6 +30,11 @@ pub fn gated() -> Json {
 
 pub fn halting() -> Json {
     json!({ "rollout": {} })
+}
+
+/// The README's block with more in it.
+pub fn gated_with(more: Json) -> Json {
+    both(gated(), json!({ "rollout": more }))
 }
 
 pub fn image(version: &str) -> Json {
@@ -61,6 +70,7 @@ impl Lab {
     /// may come first.
     pub fn story(&self, toml: &str) {
         let bad = [BAD, BAD_DATA].map(|text| format!("[[unhealthy]]\nmodel_contains = '{text}'\n")).concat();
+        let bad = format!("{bad}[[unhealthy]]\nmodel_contains = '{LATE}'\nafter = 240");
         self.scenario(&format!("throttle = true\n[unknowns]\nflex_reimage_brings_custom_data = true\n{toml}\n{bad}"));
         self.rest();
     }
@@ -78,6 +88,31 @@ impl Lab {
             _ => None,
         };
         self.world().events_since(0).into_iter().filter_map(upgrade).collect()
+    }
+
+    /// Makes a metric alert rule, enabled unless `properties` say otherwise, and gives its id.
+    pub fn alert_rule(&self, name: &str, properties: Json) -> String {
+        let properties = both(json!({ "enabled": true, "severity": 1, "description": "Too many errors" }), properties);
+        self.arm("PUT", &alert_rule(name), json!({ "location": "global", "properties": properties }));
+        alert_rule(name)
+    }
+
+    /// The fewest healthy instances that any request from now on finds.
+    pub fn track_health(&self) -> Arc<AtomicUsize> {
+        let fewest = Arc::new(AtomicUsize::new(usize::MAX));
+        let seen = fewest.clone();
+        self.meddle(move |world, _| {
+            let healthy = facts(world).iter().filter(|each| each.health == Some(Health::Healthy)).count();
+            seen.fetch_min(healthy, Ordering::Relaxed);
+        });
+        fewest
+    }
+
+    /// How many emulated seconds `work` takes.
+    pub fn time(&self, work: impl FnOnce()) -> u64 {
+        let start = self.world().now();
+        work();
+        self.world().now().since(start).as_secs()
     }
 
     pub fn was_throttled(&self) -> bool {

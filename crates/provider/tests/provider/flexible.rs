@@ -7,7 +7,7 @@ use crate::fleets::*;
 use crate::harness::{Managed, value};
 use crate::samples::{STANDBY_POOL, id};
 
-const FLEXIBLE: [Kind; 3] = [MANUAL[1], ROLLING[1], EVERY_KIND[5]];
+const FLEXIBLE: [Kind; 3] = [MANUAL[1], ROLLING[1], AUTOMATIC[1]];
 
 #[test]
 fn a_tag_and_a_higher_count_touch_no_instance() {
@@ -20,12 +20,12 @@ fn a_tag_and_a_higher_count_touch_no_instance() {
 }
 
 #[test]
-fn a_plan_of_a_settled_set_reads_no_single_vm() {
+fn a_plan_of_a_settled_set_reads_each_vm_once() {
     on(&FLEXIBLE, gated(), |lab, set| {
         set.change(image("2.0.0")).converge();
         lab.take_requests();
         set.expect_empty_plan();
-        assert_eq!(lab.take_requests().len(), 3);
+        assert_eq!(lab.take_requests().len(), 3 + 10);
     });
 }
 

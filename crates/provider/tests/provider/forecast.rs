@@ -204,7 +204,7 @@ fn a_rollout_that_lacks_time_a_way_back_or_a_health_source_says_so() {
     assert!(!set.change(json!({ "rollout": { "pause": "PT20M" } })).plan().text().contains("timeouts"));
     set.change(json!({ "timeouts": { "update": "1h" } }))
         .plan()
-        .says("Its 5 batches need 1h 25m even at a minute each, and timeouts.update is 1h");
+        .says("Its 5 batches and its soak need 1h 30m even at a minute a batch, and timeouts.update is 1h");
     set.change(json!({ "os_disk": { "disk_size_gb": 99 } }))
         .plan()
         .says("There is no way back for os_disk.disk_size_gb");
@@ -213,9 +213,9 @@ fn a_rollout_that_lacks_time_a_way_back_or_a_health_source_says_so() {
     let lab = Lab::new();
     lab.scenario("[[unhealthy]]\nmodel_contains = '1.0.0'");
     let mut set = lab.create(LINUX, rolling(LINUX));
-    let plan =
-        set.change(image()).change(json!({ "rollout": { "on_failure": "RollBack", "canary_instances": 1 } })).plan();
-    plan.says("no model of this set is recorded as healthy").says("canary, batch and pause settings have no effect");
+    let plan = set.change(image()).change(json!({ "rollout": { "on_failure": "RollBack", "pause": "PT1M" } })).plan();
+    plan.says("no model of this set is recorded as healthy")
+        .says("not by the rollout block's batch and pause settings");
 }
 
 #[test]
@@ -231,13 +231,13 @@ fn an_ephemeral_os_disk_is_lost_to_a_resize_and_cannot_wait_out_a_deallocation()
 }
 
 #[test]
-fn scaling_out_with_a_change_is_said_to_pass_the_gate() {
+fn scaling_out_with_a_change_is_said_to_wait_for_the_first_batch() {
     let lab = Lab::new();
     let mut set = lab.create(LINUX, ten(json!({ "rollout": {} })));
     set.change(image())
         .change(json!({ "instances": 12 }))
         .plan()
-        .says("Scaling out starts 2 instances on the new model");
+        .says("The count rises from 10 to 12 once the first batch has passed");
 }
 
 #[test]
@@ -272,6 +272,6 @@ fn an_instance_that_was_down_before_a_change_of_tags_is_not_blamed_on_it() {
     let lab = Lab::new();
     let mut set = lab.create(LINUX, json!({ "overprovision": false, "rollout": { "on_failure": "RollBack" } }));
     lab.arm("POST", &format!("{}/deallocate", set.id()), json!({ "instanceIds": ["1"] }));
-    set.change(json!({ "tags": { "a": "b" } })).converge().is_silent();
+    set.change(json!({ "tags": { "a": "b" } })).converge().says("Instance 1 was deallocated at this refresh");
     assert_eq!(set.model()["tags"]["a"], "b");
 }

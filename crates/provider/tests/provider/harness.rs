@@ -314,6 +314,19 @@ impl Managed<'_> {
         run
     }
 
+    /// Presses Ctrl-C once `is_time` holds, whatever the apply is doing then.
+    pub fn interrupt_apply_when(&mut self, is_time: impl Fn() -> bool + Send + 'static) -> Run {
+        let (plan, cancel) = (self.plan(), CancellationToken::new());
+        let interruptible = provider(self.lab.wire.clone(), self.lab.provider_config.clone(), cancel.clone());
+        std::thread::spawn(move || {
+            while !is_time() {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            cancel.cancel();
+        });
+        self.apply_with(&interruptible, plan)
+    }
+
     /// Azure carries out the first request for which `is_time` holds, and Terraform saves nothing.
     pub fn kill_apply(&mut self, is_time: impl Fn(&World, &Sent) -> bool + Send + 'static) {
         let (before, plan, cancel) = (self.stored.clone(), self.plan(), CancellationToken::new());
@@ -362,6 +375,9 @@ impl Managed<'_> {
             let meddled = self.lab.wire.meddler.lock().unwrap().is_some();
             let others = ["instances:", "sku.capacity:", "source_image_reference.version:"];
             contradicted.retain(|line| !(meddled && others.iter().any(|argument| line.starts_with(argument))));
+            // The mode that a killed apply left goes back, which no plan can show while it is ignored.
+            contradicted
+                .retain(|line| !(line.starts_with("upgrade_mode:") && self.ignore_changes.contains(&"upgrade_mode")));
             assert!(contradicted.is_empty(), "the apply contradicts its plan: {contradicted:#?}");
         }
         run

@@ -22,7 +22,7 @@ fn a_revert_after_a_kill_takes_back_custom_data_that_azure_does_not_show() {
     for start in [gated(), json!({})] {
         on(&EVERY_KIND, start, |lab, set| {
             set.change_data("b25l").converge();
-            set.change_data(BAD_DATA).kill_apply(|_, sent| sent.method == "PATCH");
+            set.change_data(BAD_DATA).kill_apply(|_, sent| sent.body.to_string().contains(BAD_DATA));
             lab.rest();
             set.change_data("b25l").converge().says("sends the configured ones again");
             set.change(json!({ "instances": 12 })).converge();

@@ -33,6 +33,10 @@ pub fn probe() -> String {
     id("Network/loadBalancers/lb/probes/one")
 }
 
+pub fn alert_rule(name: &str) -> String {
+    id(&format!("Insights/metricAlerts/{name}"))
+}
+
 /// Objects merge and null removes. An object laid over a list of blocks changes the first.
 pub fn patched(mut base: Json, patch: &Json) -> Json {
     match (&mut base, patch) {
@@ -184,7 +188,10 @@ pub fn all(type_name: &str) -> Vec<(&'static str, Json)> {
                 ),
             ),
             ("vault", json!({ "protected_settings_from_key_vault": vault_settings() })),
-            ("ours-rollout", json!({ "rollout": { "canary_instances": 1, "max_unhealthy_percent": 100 } })),
+            (
+                "ours-rollout",
+                json!({ "rollout": { "canary_instances": 1, "max_unhealthy_percent": 100, "stage": stage() } }),
+            ),
             (
                 "ours-write-only",
                 json!({ "protected_settings_wo": r#"{"key":"hidden"}"#, "protected_settings_wo_version": 1 }),
@@ -311,9 +318,13 @@ fn write_only_data() -> Json {
     json!({ "custom_data_wo": "aGlkZGVu", "custom_data_wo_version": 1 })
 }
 
+fn stage() -> Json {
+    json!([{ "percent": 50, "soak": "PT1M" }])
+}
+
 fn ours() -> Json {
     json!({
-        "rollout": { "on_failure": "RollBack", "triggers": { "build": "one" } }, "extension": [script("script"), health_extension()],
+        "rollout": { "on_failure": "RollBack", "triggers": { "build": "one" }, "stage": stage() }, "extension": [script("script"), health_extension()],
         "extension_protected_settings_wo": { "script": r#"{"key":"hidden"}"# }, "extension_protected_settings_wo_version": 1,
     })
 }

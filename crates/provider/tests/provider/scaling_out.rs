@@ -76,7 +76,7 @@ fn a_size_for_which_there_is_no_room_can_be_reverted() {
 }
 
 #[test]
-fn a_scale_out_that_failed_its_rollback_too_is_finished_once_there_is_room() {
+fn a_change_whose_scale_out_failed_is_finished_once_there_is_room() {
     for mode in [json!({}), rolling(LINUX)] {
         let lab = Lab::new();
         let mut set = lab.create(LINUX, patched(mode, &json!({ "rollout": { "on_failure": "RollBack" } })));

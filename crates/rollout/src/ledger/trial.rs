@@ -40,6 +40,11 @@ impl Ledger {
         self.movable().filter(|(_, record)| record.condition == Condition::Healthy && self.has_everything(record))
     }
 
+    /// Whether an instance that an earlier unproven change reached has yet to get the present one.
+    pub(crate) fn is_mending(&self) -> bool {
+        self.movable().any(|(_, record)| record.blame != Blame::Untouched && record.needs_upgrade())
+    }
+
     /// The instances that `after_instance` is due for.
     pub(crate) fn unverified(&self) -> impl Iterator<Item = (&str, &Record)> {
         self.witnesses().filter(|(_, record)| {

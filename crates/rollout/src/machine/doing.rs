@@ -43,7 +43,7 @@ impl Doing {
                 Some(Answer::Fleet(Box::default()))
             }
             Some(Answer::Alerts(alerts)) if let Some(watch) = &mut run.alerts => {
-                watch.take_in(alerts, run.now);
+                watch.take_in(alerts, run.ledger.is_mending(), run.now);
                 Some(Answer::Alerts(Vec::new()))
             }
             other => other,

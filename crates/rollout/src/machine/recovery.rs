@@ -2,6 +2,7 @@
 
 use super::{Doing, Rollout};
 use crate::await_idle::{AwaitIdle, Covers, OnUpgrade};
+use crate::fleet::Mode;
 use crate::forecast::{Scope, WayBack};
 use crate::foresight::rollback;
 use crate::goal::OsUpgrades;
@@ -133,10 +134,13 @@ impl Rollout {
         self.tasks.retain(|task| *task == Task::StartOwed && goal.writes.while_stopped > 0);
         let owes_os_upgrade =
             run.os_upgrade_switch == Switch::Off && goal.os_upgrades == OsUpgrades::Suspended { resumed: true };
+        // An earlier apply may have left instances that this one was stopped before it could see to.
+        let was_found_so = goal.takeover.is_some_and(|takeover| takeover.found == Mode::Manual);
+        let hands_back = run.custody == Custody::TakenOver && (!was_found_so || self.report.has_halted_for_cause());
         let owed = [
             // After Ctrl-C or a timeout the resume will need them.
             (Task::Shed, run.leg.commitment >= Commitment::Begun && self.report.has_halted_for_cause()),
-            (Task::HandBack, run.custody == Custody::TakenOver),
+            (Task::HandBack, hands_back),
             (Task::Restore, owes_os_upgrade),
         ];
         let failed = self.report.failed_task();

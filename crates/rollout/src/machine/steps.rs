@@ -107,7 +107,9 @@ fn surge(run: &mut Run) -> Option<Order> {
 fn stand_ins(run: &Run) -> usize {
     let stays = |id: &str| run.ledger.get(id).is_some_and(|record| record.stays());
     let harmed = run.ledger.harmed(run.leg.goal.strategy()).map(|(id, _)| id);
-    let is_short = harmed.chain(run.drained.iter().map(String::as_str)).any(stays);
+    let verifies = run.leg.goal.strategy().checks().after_instance;
+    let unverified = run.ledger.unverified().map(|(id, _)| id).filter(|_| verifies);
+    let is_short = harmed.chain(unverified).chain(run.drained.iter().map(String::as_str)).any(stays);
     if is_short { run.ledger.leavers().count() } else { 0 }
 }
 

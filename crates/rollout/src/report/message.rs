@@ -130,8 +130,9 @@ fn advice(failure: &Failure, leg: &Leg, run: &Run) -> String {
         Fault::Budget if leg.has_surged => "Repair or delete those instances, and apply again.",
         Fault::Budget => "Repair, delete or protect those instances, or raise max_unhealthy_percent, and apply again.",
         Fault::Unreachable => {
-            "They were down before this change, and do not have it. Every other instance does. Apply again once they or \
-             their zone are back, or at once if the change is what they need. Deleting or protecting them ends it too."
+            "They were down before this change reached them, and do not run it. Every other instance does. Apply again \
+             once they or their zone are back, or at once if the change is what they need. Deleting or protecting them \
+             ends it too."
         }
         Fault::Unproven => {
             "They were down before this change too, and it has not cured them. Fix the cause and apply again."

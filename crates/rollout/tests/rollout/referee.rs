@@ -56,7 +56,8 @@ impl Trial<'_> {
     /// Someone else's bad image is on the model, and the forecast says that Azure may take a write as its cue.
     pub fn wakes_azure_for_another(&self) -> bool {
         let is_forecast = self.promise.by_azure.as_ref().is_some_and(|movement| movement.uncertain > 0);
-        is_forecast && self.after.model.image == OTHERS_BAD
+        // Instances that are all to be deleted are in no forecast.
+        (is_forecast || self.config.count == 0) && self.after.model.image == OTHERS_BAD
     }
 }
 
@@ -106,7 +107,10 @@ impl Referee {
         let (was, is) = (trial.before.model, trial.after.model);
         match trial.applied.ending {
             Ending::Killed if was.data != is.data => {
-                self.killed_change = Some((Build { data: was.data, ..self.saved.0 }, self.saved.1))
+                let is_refreshed = matches!(trial.turn.mishap, Some(Mishap::Kill { keeps_refresh: true, .. }));
+                let (saved, tag) =
+                    if is_refreshed { (trial.planned_on.model, trial.planned_on.tag) } else { self.saved };
+                self.killed_change = Some((Build { data: was.data, ..saved }, tag))
             }
             Ending::Killed => {}
             _ => self.saved = (is, trial.after.tag),
@@ -144,8 +148,10 @@ impl Referee {
     /// A sick instance has been given an unfinished change, and nobody can tell that that is not what ails it.
     fn is_ambiguous(&self, Trial { config, before, .. }: &Trial) -> bool {
         let wanted = self.wanted(config, before);
-        let has_clean_start =
-            |vm: &Vm| vm.runs != wanted && before.vms.iter().any(|other| other.runs == vm.runs && other.is_healthy);
+        // Someone else's image that came and went between two saved refreshes is one of which nothing is known.
+        let is_known = |vm: &Vm| vm.runs.image != OTHERS_GOOD || before.model.image == OTHERS_GOOD;
+        let works = |vm: &Vm| before.vms.iter().any(|other| other.runs == vm.runs && other.is_healthy);
+        let has_clean_start = |vm: &Vm| vm.runs != wanted && works(vm) && (is_known(vm) || !self.is_unfinished);
         let will_show_a_cure = before.movable().any(|vm| !vm.is_healthy && !vm.is_sick);
         before.movable().any(|vm| {
             vm.is_sick
@@ -283,7 +289,13 @@ impl Referee {
         let held = self.setup.hold(config).map(|percent| (truth.movable().count() * percent).div_ceil(100));
         let is_held = held.is_some_and(|share| truth.movable().filter(|vm| vm.runs == wanted).count() >= share);
         require!(left.is_none() || is_held, "4: {left:?} lacks {wanted:?}");
-        require!(truth.vms.len() == usize::from(config.count), "4: there are {} instances", truth.vms.len());
+        let is_shielded =
+            truth.vms.len() > config.count.into() && truth.vms.iter().all(|vm| self.passed_over.contains(&vm.id));
+        require!(
+            truth.vms.len() == usize::from(config.count) || is_shielded,
+            "4: there are {} instances",
+            truth.vms.len()
+        );
         require!(truth.mode == self.setup.mode, "4: the mode is {:?}", truth.mode);
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
+use vmss_rollout::{HEALTH_LAG, Policy};
 
 use crate::Bench;
 use crate::azure::{Azure, INSTANT, set_id};
@@ -29,7 +30,8 @@ pub fn rollout(bench: &Bench) -> Result<Vec<Row>> {
     let azure = Azure::start(bench, THROTTLED, false)?;
     let ours = change_image(bench, &azure, Provider::Ours, instances)?;
     let theirs = change_image(bench, &azure, Provider::Azurerm, instances)?;
-    let floor = BATCHES * azure.control("scenario")?["timing"]["reimage"].as_f64().context("no timing")?;
+    let reimage = azure.control("scenario")?["timing"]["reimage"].as_f64().context("no timing")?;
+    let floor = BATCHES * (reimage + HEALTH_LAG.as_secs_f64()) + Policy::default().soak.as_secs_f64();
 
     let work = |what| format!("Manual image change, {instances} instances: {what}");
     let (target, excess) = (format!("at most 1.15 times the floor of {}", seconds(floor)), ours.emulated / floor);

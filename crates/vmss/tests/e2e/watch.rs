@@ -1,10 +1,11 @@
-//! `vmss watch`, piped.
+//! `vmss watch`, of a set and of a command.
 
 use std::time::{Duration, Instant};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::{Cli, Lab, Running};
+use crate::provider::configuration::{BAD_IMAGE, GATED, LINUX};
 
 fn fleet() -> Option<Lab> {
     let lab = Lab::new(Cli::Terraform)?;
@@ -54,4 +55,55 @@ fn watch_once_prints_json_and_names_what_is_wrong() {
     assert_eq!((&seen["summary"]["current"], &seen["instances"][1]["zone"]), (&json!(2), &json!("2")));
     lab.vmss(&["watch", &format!("{group}/api")]).exited(1).says("there is no scale set \"api\"");
     lab.vmss(&["watch", "web"]).exited(1).says("Give RESOURCE_GROUP/NAME");
+}
+
+/// A gated set whose image is about to change, and the program to apply it with.
+fn changing_to(version: &str) -> Option<(Lab, String)> {
+    let lab = Lab::new(Cli::Terraform)?;
+    lab.declare(&[(LINUX, "web", "Manual")]);
+    lab.add(GATED);
+    lab.scenario(BAD_IMAGE);
+    lab.apply();
+    lab.change("1.0.0", version);
+    let cli = lab.cli.to_str().unwrap().to_owned();
+    Some((lab, cli))
+}
+
+#[test]
+fn watching_an_apply_prints_a_line_for_each_event_beside_terraforms_own() {
+    let Some((lab, cli)) = changing_to("2.0.0") else { return };
+    let watched = lab.vmss(&["watch", "--", &cli, "apply", "-auto-approve"]);
+    watched.ok().says("Apply complete!").says("/web: batch 1 of 5: soaking for 5m");
+    assert_eq!(watched.stdout.matches("/web: batch 3 of 5: upgrading instance 2\n").count(), 1, "{}", watched.stdout);
+    assert!(!watched.stdout.contains('\x1b'));
+    lab.vmss(&["watch", "--", "no-such-program"]).exited(127);
+}
+
+#[test]
+fn with_json_stdout_is_nothing_but_events_and_the_exit_code_is_the_commands() {
+    let Some((lab, cli)) = changing_to("6.6.6") else { return };
+    let watched = lab.vmss(&["watch", "--json", "--", &cli, "apply", "-auto-approve"]);
+    assert!(watched.exited(1).stderr.contains("Modifying..."));
+    let events: Vec<Value> = watched.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let told = |event: &Value| format!("{}:{}", event["direction"].as_str().unwrap(), event["event"].as_str().unwrap());
+    assert_eq!(
+        events.iter().map(told).collect::<Vec<_>>().join(" "),
+        "forward:started forward:writing forward:upgrading forward:awaiting_health forward:failed \
+         rollback:writing rollback:upgrading rollback:awaiting_health rollback:rolled_back"
+    );
+    let facts = ["format", "id", "batch", "batches", "instances"].map(|name| events[2][name].clone());
+    assert_eq!(facts, [json!(1), json!(lab.network.scale_set_id("web")), json!(1), json!(5), json!(["0"])]);
+}
+
+#[test]
+#[cfg(unix)]
+fn in_a_terminal_it_draws_a_bar_and_terraform_can_still_ask() {
+    let Some((lab, cli)) = changing_to("2.0.0") else { return };
+    let Some(python) = crate::harness::peers::python() else { return };
+    let in_terminal = "import pty, sys; sys.exit(pty.spawn(sys.argv[1:]) >> 8)";
+    let mut command = lab.command("sh");
+    command.args(["-c", r#"echo yes | "$@""#, "sh", python.to_str().unwrap(), "-c", in_terminal]);
+    command.args([env!("CARGO_BIN_EXE_vmss"), "watch", "--", &cli, "apply"]);
+    let shown = Running::start(command.envs(lab.emulator.environment()).env("TF_INPUT", "1")).wait();
+    shown.ok().says("Enter a value").says("Apply complete!").says(&"█".repeat(20)).says("5/5 finished");
 }

@@ -52,6 +52,7 @@ pub(super) const KINDS: &[&dyn Kind] = &[
     &marketplace::Terms,
     &monitor::Autoscale,
     &monitor::Diagnostics,
+    &monitor::METRIC_ALERT,
     &monitor::Workspace,
     &roles::Definition,
     &security_groups::ApplicationGroup,

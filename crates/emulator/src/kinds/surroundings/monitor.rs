@@ -1,4 +1,4 @@
-//! Autoscale settings, diagnostic settings and Log Analytics workspaces. They collect nothing and scale nothing.
+//! Autoscale settings, alert rules, diagnostic settings and workspaces. They collect nothing and scale nothing.
 
 use serde_json::{Value, json};
 
@@ -39,6 +39,8 @@ impl Kind for Autoscale {
         loose(body, &[TARGET])
     }
 }
+
+pub(super) const METRIC_ALERT: Shape = always_200("Microsoft.Insights/metricAlerts");
 
 pub(super) struct Diagnostics;
 

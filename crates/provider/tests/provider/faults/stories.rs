@@ -66,7 +66,7 @@ type Update = (&'static str, Json, Json);
 
 fn gated(more: Json) -> Json {
     patched(
-        json!({ "extension": [health_extension()], "rollout": { "on_failure": "RollBack", "health_timeout": "PT1M" } }),
+        json!({ "extension": [health_extension()], "rollout": { "on_failure": "RollBack", "health_timeout": "PT1M", "soak": "PT30S" } }),
         &more,
     )
 }
@@ -96,6 +96,23 @@ fn of_set(kind: &str) -> Vec<Update> {
         ("rolling-rollback", gated(rolling(kind)), image(BAD_IMAGE)),
         ("rolling-extension", rolling(kind), json!({ "extension": [health_extension(), script] })),
     ]);
+    if [FLEX, LINUX].contains(&kind) {
+        let with = |block: Json| gated(json!({ "rollout": block }));
+        let hooks = json!({ "before_instance": ["true"], "after_instance": ["true"] });
+        let automatic = gated(json!({ "upgrade_mode": "Automatic" }));
+        updates.extend([
+            ("stages", with(json!({ "stage": [{ "percent": 100, "soak": "PT30S" }] })), image("2.0.0")),
+            ("hold", with(json!({ "hold_at_percent": 50 })), image("2.0.0")),
+            ("surge", with(json!({ "surge_percent": 50 })), image("2.0.0")),
+            ("surge-rollback", with(json!({ "surge_percent": 50 })), image(BAD_IMAGE)),
+            ("alerts", with(json!({ "alert_rule_ids": [alert_rule("errors")] })), image("2.0.0")),
+            ("hooks", with(hooks.clone()), image("2.0.0")),
+            ("drained-scale-in", with(hooks), json!({ "instances": 1 })),
+            ("count-after-canary", gated(json!({})), patched(image("2.0.0"), &json!({ "instances": 3 }))),
+            ("takeover", automatic.clone(), image("2.0.0")),
+            ("takeover-rollback", automatic, image(BAD_IMAGE)),
+        ]);
+    }
     if kind != FLEX {
         let near = json!({ "proximity_placement_group_id": id("Compute/proximityPlacementGroups/one") });
         updates.push(("deallocated", json!({}), near));

@@ -129,6 +129,7 @@ impl<'a> Trial<'a> {
         let config = patched(minimal(story.kind), &story.start);
         let mut trial = Trial { story, lab: Lab::new(), config, stored: Stored::default(), parent: Stored::default() };
         trial.lab.scenario("[timing]\ninstant = true");
+        trial.lab.alert_rule("errors", json!({}));
         if [EXTENSION, STANDBY_POOL].contains(&story.kind) {
             trial.apply_parent();
         }
@@ -153,9 +154,10 @@ impl<'a> Trial<'a> {
     }
 
     fn apply_parent(&mut self) {
-        let mut set = self
-            .lab
-            .manage(FLEX, patched(patched(minimal(FLEX), &rolling(FLEX)), &json!({ "name": "one", "rollout": {} })));
+        let mut set = self.lab.manage(
+            FLEX,
+            patched(patched(minimal(FLEX), &rolling(FLEX)), &json!({ "name": "one", "rollout": { "soak": "PT30S" } })),
+        );
         set.stored = std::mem::take(&mut self.parent);
         set.converge();
         self.parent = set.stored;

@@ -1,5 +1,7 @@
 //! The unmodified Azure CLI and Python SDK, under `vmss run`.
 
+mod alerts;
+
 use std::fs;
 
 use serde_json::{Value, json};

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use vmss_emulator::Pace;
 
 use crate::harness::{Cli, Lab, wait_until};
+use crate::provider::configuration::{BAD_IMAGE, GATED, LINUX};
 use browser::Browser;
 
 /// An emulator whose clock moves only when the test moves it, and its dashboard.
@@ -148,4 +149,18 @@ fn names_stay_text_and_nothing_shows_without_the_key() {
     browser.evaluate("location.hash = ''");
     browser.wait_for_text("lacks the emulator's key");
     browser.wait_for_count(".zone .tile", 0);
+}
+
+#[test]
+fn it_shows_the_progress_of_the_providers_own_rollout() {
+    let Some((lab, mut browser)) = open() else { return };
+    lab.scenario(BAD_IMAGE);
+    lab.declare(&[(LINUX, "web", "Manual")]);
+    lab.add(GATED);
+    lab.apply();
+    lab.change("1.0.0", "6.6.6");
+    lab.try_apply().failed();
+    browser.wait_for_text("Rollout: rolled back, with 5 of 5 on the previous model");
+    browser.wait_for_text("batch 1 of 5: upgrading instance 0");
+    browser.screenshot("progress");
 }

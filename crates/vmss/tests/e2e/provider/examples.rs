@@ -4,9 +4,15 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
-use crate::harness::{Cli, Lab, peers};
+use crate::harness::{Cli, Lab, Output, Running, peers};
 
 const KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIFhmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZm";
+
+const NEXT: &str = "24.04.202503010";
+
+fn choose_image(lab: &Lab, version: &str) {
+    lab.write("next.auto.tfvars", &format!("image_version = {version:?}"));
+}
 
 fn folder() -> PathBuf {
     peers::repository().join("examples")
@@ -15,7 +21,7 @@ fn folder() -> PathBuf {
 fn copy_of(example: &str, cli: Cli) -> Option<Lab> {
     let lab = Lab::with_azurerm(cli)?;
     for file in fs::read_dir(folder().join(example)).unwrap().map(Result::unwrap) {
-        if file.path().extension().is_some_and(|kind| kind == "tf" || kind == "hcl" || kind == "toml") {
+        if file.path().extension().is_some_and(|kind| ["tf", "hcl", "toml", "sh", "yml"].iter().any(|it| kind == *it)) {
             lab.write(file.file_name(), &fs::read_to_string(file.path()).unwrap());
         }
     }
@@ -33,13 +39,10 @@ fn run(example: &str, cli: Cli) {
     lab.write("terraform.tfvars", &login);
     lab.apply();
     if main.contains("var.image_version") {
-        lab.write("next.auto.tfvars", "image_version = \"24.04.202503010\"");
+        choose_image(&lab, NEXT);
         lab.try_apply().ok().says("0 added, 1 changed, 0 destroyed");
         let instances = lab.emulator.with_world(|world| world.scale_sets()).remove(0).instances;
-        assert!(
-            instances.len() > 1 && instances.iter().all(|each| each.image.ends_with("202503010")),
-            "{instances:#?}"
-        );
+        assert!(instances.len() > 1 && instances.iter().all(|each| each.image.ends_with(NEXT)), "{instances:#?}");
     } else {
         lab.expect_empty_plan();
     }
@@ -58,7 +61,7 @@ macro_rules! examples {
         fn every_folder_has_a_test() {
             let folders = fs::read_dir(folder()).unwrap().map(Result::unwrap).filter(|entry| entry.path().is_dir());
             let folders: BTreeSet<_> = folders.map(|entry| entry.file_name().to_string_lossy().replace('-', "_")).collect();
-            assert_eq!(folders, [$(stringify!($name),)* "rehearsal"].map(String::from).into());
+            assert_eq!(folders, [$(stringify!($name),)* "approval", "drain_first", "rehearsal"].map(String::from).into());
         }
     };
 }
@@ -79,4 +82,49 @@ fn rehearsal() {
     lab.vmss(&["run", "--", cli, "test"]).ok().says("2 passed, 0 failed");
     let bad = lab.vmss(&["run", "--scenario", "bad-image.toml", "--", cli, "test"]);
     assert!(bad.failed().says("1 passed, 1 failed").stderr.contains("and was rolled back"), "{}", bad.stderr);
+}
+
+/// Runs a line of shell with `vmss`, Terraform and the programs in the lab's `bin` at hand.
+#[cfg(unix)]
+fn shell(lab: &Lab, line: &str) -> Output {
+    let programs = [env!("CARGO_BIN_EXE_vmss").as_ref(), lab.cli.as_path()].map(|it| it.parent().unwrap().to_owned());
+    let usual = std::env::var_os("PATH").unwrap();
+    let path = [lab.dir().join("bin")].into_iter().chain(programs).chain(std::env::split_paths(&usual));
+    let mut command = lab.command("sh");
+    command.args(["-c", line]).envs(lab.emulator.environment()).env("PATH", std::env::join_paths(path).unwrap());
+    Running::start(command.env("TF_VAR_ssh_public_key", KEY)).wait()
+}
+
+#[test]
+#[cfg(unix)]
+fn drain_first() {
+    let Some(lab) = copy_of("drain-first", Cli::Terraform) else { return };
+    lab.write("bin/kubectl", "#!/bin/sh\n[ $1 = get ] && echo node/$3 && exit\necho $1 >> kubectl.log");
+    shell(&lab, "chmod +x bin/kubectl && terraform apply -auto-approve").ok();
+    choose_image(&lab, NEXT);
+    shell(&lab, "terraform apply -auto-approve").ok();
+    let (extra, each_node) = ("wait\nuncordon\n", "drain\nwait\nuncordon\n");
+    assert_eq!(lab.read("kubectl.log"), format!("{extra}{}drain\n", each_node.repeat(3)));
+    assert_eq!((lab.running("nodes", NEXT), lab.scale_set("nodes").capacity), (3, 3));
+}
+
+#[test]
+#[cfg(unix)]
+fn approval() {
+    let Some(lab) = copy_of("approval", Cli::Terraform) else { return };
+    let workflow = lab.read("deploy.yml");
+    let applies = workflow.lines().filter_map(|line| line.split_once("- run: ")).map(|(_, command)| command);
+    let [first_tenth, the_rest] = applies.filter(|it| it.contains("apply")).collect::<Vec<_>>()[..] else { panic!() };
+    shell(&lab, first_tenth).ok();
+
+    lab.scenario("[[alert]]\nmodel_contains = '6.6.6'\nafter = 120");
+    choose_image(&lab, "6.6.6");
+    shell(&lab, first_tenth).failed().says("Alert rule \"cpu\" fired.").says("was rolled back");
+
+    choose_image(&lab, NEXT);
+    shell(&lab, first_tenth).ok().says("held, with 1 of 10 on the new model");
+    assert_eq!(lab.running("web", NEXT), 1);
+    shell(&lab, the_rest).ok().says("soaking for 15m").says("finished, with 10 of 10 on the new model");
+    assert_eq!(lab.running("web", NEXT), 10);
+    shell(&lab, "terraform destroy -auto-approve").ok();
 }

@@ -16,6 +16,8 @@ mod modules;
 mod old_states;
 #[cfg(unix)]
 mod plugin;
+#[cfg(unix)]
+mod precautions;
 mod protocol;
 mod reports;
 mod rollouts;

@@ -1,0 +1,124 @@
+//! `surge_percent`: extra instances stand in, so that healthy capacity stays at the count.
+
+use std::sync::atomic::Ordering;
+
+use serde_json::json;
+
+use crate::fleets::*;
+use crate::harness::{Action, Lab, Managed};
+use crate::samples::{EXTENSION, id, minimal};
+
+fn surging() -> serde_json::Value {
+    json!({ "rollout": { "surge_percent": 20, "on_failure": "RollBack" } })
+}
+
+fn ids(set: &Managed) -> Vec<String> {
+    set.fleet().instances.into_iter().map(|each| each.instance_id).collect()
+}
+
+/// The capacities that were written since the requests were last taken.
+fn counts_written(lab: &Lab) -> Vec<u64> {
+    let mut counts: Vec<_> =
+        lab.take_writes().iter().filter_map(|sent| sent.body["sku"]["capacity"].as_u64()).collect();
+    counts.dedup();
+    counts
+}
+
+#[test]
+fn capacity_never_falls_and_the_buffer_is_added_once_and_deleted_by_id() {
+    on(&EVERY_KIND, surging(), |lab, set| {
+        let (before, fewest) = (ids(set), lab.track_health());
+        lab.take_requests();
+        set.change(image("2.0.0")).converge().says("It first builds 2 instances more");
+        assert_eq!((fewest.load(Ordering::Relaxed), counts_written(lab)), (10, vec![12]));
+        assert_eq!((ids(set), set.running("2.0.0"), set.fleet().capacity), (before, 10, 10));
+    });
+}
+
+#[test]
+fn a_bad_image_costs_no_old_disk_and_leaves_no_surplus() {
+    for on_failure in ["RollBack", "Halt"] {
+        for version in [BAD, LATE] {
+            on(&EVERY_KIND, both(surging(), json!({ "rollout": { "on_failure": on_failure } })), |_, set| {
+                let before = ids(set);
+                set.change(image(version)).apply().fails_with("stopped");
+                assert_eq!((ids(set), set.touched(), set.healthy()), (before, 0, 10));
+            });
+        }
+    }
+}
+
+#[test]
+fn the_next_plan_shows_the_surplus_of_an_apply_that_was_cut_short() {
+    for (is_killed, version) in [(true, "2.0.0"), (true, "1.0.0"), (false, "2.0.0"), (false, "1.0.0")] {
+        for ignores_count in [false, true] {
+            on(&[MANUAL, AUTOMATIC].concat(), surging(), |lab, set| {
+                let before = ids(set);
+                set.ignore_changes.extend(ignores_count.then_some("instances"));
+                let is_halfway = |world: &_, _: &_| facts(world).iter().filter(|each| each.reimages > 0).count() == 4;
+                set.change(image("2.0.0"));
+                if is_killed {
+                    set.kill_apply(is_halfway)
+                } else {
+                    _ = set.interrupt_apply(is_halfway)
+                }
+                lab.rest();
+                lab.take_requests();
+                set.change(image(version)).converge().does(Action::Update).says("delet");
+                assert_eq!((ids(set), set.running(version), counts_written(lab)), (before, 10, vec![]));
+            });
+        }
+    }
+}
+
+fn autoscale(set: &Managed, maximum: u32) {
+    let capacity = json!({ "minimum": "2", "default": "2", "maximum": maximum.to_string() });
+    let profiles = json!([{ "name": "always", "capacity": capacity, "rules": [] }]);
+    let properties = json!({ "enabled": true, "targetResourceUri": set.id().to_lowercase(), "profiles": profiles });
+    let setting = json!({ "location": "westeurope", "properties": properties });
+    set.lab.arm("PUT", &id("Insights/autoscalesettings/web"), setting);
+}
+
+#[test]
+fn a_surge_keeps_within_an_autoscale_settings_maximum() {
+    on(&MANUAL, surging(), |lab, set| {
+        autoscale(set, 11);
+        lab.take_requests();
+        set.change(image("2.0.0")).converge().says("builds 1 instance more, all that the set has room for");
+        assert_eq!(counts_written(lab), [11]);
+    });
+    on(&MANUAL, surging(), |_, set| {
+        autoscale(set, 10);
+        set.change(json!({ "tags": { "a": "b" } })).converge().is_silent();
+        set.change(image("2.0.0")).plan().fails_with("Its autoscale setting allows at most 10 instances");
+    });
+}
+
+#[test]
+fn a_rollout_whose_extra_instances_are_scaled_in_takes_no_other() {
+    on(&MANUAL, surging(), |lab, set| {
+        let mut id = Some(set.id());
+        lab.meddle(move |world, _| {
+            let is_built = facts(world).len() == 12 && facts(world).iter().all(|each| each.activity.is_none());
+            if let Some(id) = id.take_if(|_| is_built) {
+                let extras: Vec<_> = facts(world).into_iter().skip(10).map(|each| each.instance_id).collect();
+                world.arm("POST", &format!("{id}/delete"), json!({ "instanceIds": extras }));
+            }
+        });
+        set.change(image("2.0.0")).apply().fails_with("The extra instances are gone");
+        assert_eq!((set.touched(), set.fleet().capacity), (0, 10));
+    });
+}
+
+#[test]
+fn an_extension_resource_can_surge() {
+    on(&MANUAL, json!({ "name": "one" }), |lab, set| {
+        let setting = |text: &str| json!({ "settings": json!({ "version": text }).to_string() });
+        let mut extension = lab.manage(EXTENSION, both(both(minimal(EXTENSION), surging()), setting(BAD)));
+        extension.apply().fails_with("was rolled back");
+        assert_eq!((set.touched(), set.fleet().capacity), (0, 10));
+        extension.change(setting("1")).converge();
+        assert_eq!((set.touched(), set.fleet().capacity), (10, 10));
+        set.expect_empty_plan();
+    });
+}

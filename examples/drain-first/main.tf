@@ -1,0 +1,71 @@
+# Kubernetes nodes. Each is drained before it is touched, and an extra one takes its pods meanwhile.
+# Joining the cluster is left to your image or custom data.
+
+variable "ssh_public_key" {
+  type = string
+}
+
+variable "image_version" {
+  type    = string
+  default = "24.04.202502210"
+}
+
+resource "azurerm_orchestrated_virtual_machine_scale_set" "nodes" {
+  provider = vmss
+
+  name                        = "nodes"
+  resource_group_name         = azurerm_resource_group.main.name
+  location                    = azurerm_resource_group.main.location
+  sku_name                    = "Standard_D2s_v5"
+  platform_fault_domain_count = 1
+  instances                   = 3
+
+  rollout {
+    on_failure      = "RollBack"
+    surge_percent   = 34
+    before_instance = ["sh", "${path.module}/drain.sh"]
+    after_instance  = ["sh", "${path.module}/rejoin.sh"]
+  }
+
+  extension {
+    name                 = "health"
+    publisher            = "Microsoft.ManagedServices"
+    type                 = "ApplicationHealthLinux"
+    type_handler_version = "1.0"
+    settings             = jsonencode({ protocol = "tcp", port = 10250 })
+  }
+
+  os_profile {
+    linux_configuration {
+      admin_username = "azureuser"
+
+      admin_ssh_key {
+        username   = "azureuser"
+        public_key = var.ssh_public_key
+      }
+    }
+  }
+
+  source_image_reference {
+    publisher = "Canonical"
+    offer     = "ubuntu-24_04-lts"
+    sku       = "server"
+    version   = var.image_version
+  }
+
+  os_disk {
+    caching              = "ReadWrite"
+    storage_account_type = "Premium_LRS"
+  }
+
+  network_interface {
+    name    = "primary"
+    primary = true
+
+    ip_configuration {
+      name      = "primary"
+      primary   = true
+      subnet_id = azurerm_subnet.main.id
+    }
+  }
+}
