@@ -144,12 +144,14 @@ impl<'a> Impact<'a> {
         // With extra instances in the set, its capacity is not the count, so no write may carry one.
         let deletes_by_id =
             backlog.surplus > 0 || policy.is_some_and(|it| it.checks.before_instance || it.surge_percent > 0);
+        // Azure's own choice could take the share that a hold has on trial.
+        let is_held = policy.is_some_and(|it| it.hold_at_percent.is_some()) && !self.history.ledger.is_at_baseline();
         let deletion = |count, down_to, leavers| Resizing::ByDeletion(Deletion { count, down_to, leavers });
         match () {
             _ if !owns_count && left_over > 0 => {
                 deletion(left_over, backlog.count.saturating_sub(left_over), Leavers::Surplus)
             }
-            _ if wanted < had && deletes_by_id => deletion(
+            _ if wanted < had && (deletes_by_id || is_held) => deletion(
                 had - wanted,
                 wanted,
                 if had - wanted <= left_over { Leavers::Surplus } else { self.set.scale_in },

@@ -32,6 +32,7 @@ pub struct Field {
     pub(crate) clearing: Clearing,
     pub(crate) lost_by_azurerm: bool,
     pub(crate) one_way: bool,
+    pub(crate) literal: bool,
 }
 
 #[derive(Clone)]
@@ -146,6 +147,7 @@ impl Field {
             clearing: Clearing::Empty,
             lost_by_azurerm: false,
             one_way: false,
+            literal: false,
         }
     }
 
@@ -203,6 +205,11 @@ impl Field {
         Field { one_way: true, ..self }
     }
 
+    /// A 0, or an empty item of a list, counts as written. In azurerm's arguments each is a way to say "none".
+    pub(crate) fn literal(self) -> Field {
+        Field { literal: true, ..self }
+    }
+
     /// `""` is the enclosing block's own JSON object.
     pub(crate) fn at(self, path: &'static str) -> Field {
         Field { wire: Some(path.split('.').filter(|name| !name.is_empty()).collect()), ..self }
@@ -251,6 +258,9 @@ impl Field {
 
     /// What an attribute's value amounts to: its default if blank, and null for every way of saying "none".
     pub(crate) fn meaning<'a>(&'a self, value: &'a Value) -> &'a Value {
+        if self.literal && (value.number().is_some() || !value.items().is_empty()) {
+            return value;
+        }
         let value = if value.is_blank() && self.presence != Presence::Kept { &self.default } else { value };
         let zero_is_none = self.presence == Presence::Optional && self.default.is_null();
         let none = value.is_blank() || *value == self.unset_as || (zero_is_none && value.is_zero());
@@ -264,7 +274,8 @@ impl Field {
             return false;
         }
         let keys = |value: &Value| {
-            let mut keys: Vec<String> = value.texts().map(|text| self.format.key(text).into_owned()).collect();
+            let texts = value.items().iter().map(Value::text).filter(|text| self.literal || !text.is_empty());
+            let mut keys: Vec<String> = texts.map(|text| self.format.key(text).into_owned()).collect();
             if matches!(self.kind, Kind::TextSet) {
                 keys.sort();
                 keys.dedup();

@@ -80,7 +80,7 @@ impl Format {
             }
             Format::Range(low, high) => format!("a whole number from {low} to {high}"),
             Format::Minutes(low, high) => format!("an ISO 8601 duration from `PT{low}M` to `PT{high}M`"),
-            Format::Duration => "an ISO 8601 duration, such as `PT30S` or `PT1H`".into(),
+            Format::Duration => "an ISO 8601 duration of up to a year, such as `PT30S` or `PT1H`".into(),
             Format::Id(kind) => format!("the id of a `{kind}` resource"),
             Format::JsonObject => "a JSON object at most 128 levels deep, as `jsonencode({ … })` gives".into(),
             Format::Base64 => "base64, as `base64encode(…)` gives".into(),

@@ -165,6 +165,12 @@ impl<'a> View<'a> {
         if value.has_unknown() { self.wait(path) } else { Ok(value.texts().collect()) }
     }
 
+    /// The items of a literal list, empty ones too.
+    pub fn entries(&self, path: &'static str) -> Result<&'a [Value], Unknown> {
+        let value = self.read(path)?;
+        if value.has_unknown() { self.wait(path) } else { Ok(value.items()) }
+    }
+
     /// Whether it says anything. A field that this resource lacks does not.
     pub fn is_set(&self, path: &'static str) -> Result<bool, Unknown> {
         if !self.has(path) {

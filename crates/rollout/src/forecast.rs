@@ -43,6 +43,8 @@ pub struct Forecast {
     /// The extra instances that are built, and those already there that are deleted at the end.
     pub extra: usize,
     pub surplus: usize,
+    /// The instances that are to be deleted, and get the change first to serve as a surge.
+    pub stand_ins: usize,
     /// A surge is asked for and needed, and the set's count has no room for one.
     pub lacks_room: bool,
     /// The soaks ahead: that of the first batch, and then those of the stages.

@@ -116,6 +116,9 @@ impl<'a> Foresight<'a> {
             (id.to_owned(), Fate { by_azure: foresight.disruption_by_azure(record), by_us })
         };
         foresight.fates = foresight.after.records().map(fate).collect();
+        if matches!(goal.resizing, Resizing::ByDeletion(_)) {
+            foresight.after.suppose_leavers_gone_but(goal.surge);
+        }
         foresight
     }
 
@@ -169,11 +172,14 @@ impl<'a> Foresight<'a> {
         let most = |(id, record): (&str, &Record)| (id.to_owned(), for_all(record).max(self.fate(id).most()));
         let each: BTreeMap<String, Disruption> = before.records().map(most).collect();
         let is_behind = |(id, record): &(&str, &Record)| {
-            self.fate(id).most() > Disruption::None && disruption_by_us(goal, before, record) > Disruption::None
+            let is_caught_up = self.after.get(id).is_some_and(|after| after.possession == Possession::Spared);
+            self.fate(id).most() > Disruption::None
+                && disruption_by_us(goal, before, record) > Disruption::None
+                && !(is_caught_up && self.fate(id).by_us == Disruption::None)
         };
         let (extra, lacks_room) = self.surge();
         let queue = self.queue(extra);
-        let held_back = queue.held_back;
+        let (held_back, stand_ins) = (queue.held_back, queue.leavers());
         let (by_azure, by_us) = (self.azures_movement(movable), self.our_movement(queue, movable));
         let (soak, stages) = self.soaks(by_azure.is_some() || by_us.is_some());
         let mut forecast = Forecast {
@@ -192,6 +198,7 @@ impl<'a> Foresight<'a> {
             awaited: self.awaited(),
             extra,
             surplus: before.surplus(),
+            stand_ins,
             lacks_room,
             soak,
             stages,
@@ -273,11 +280,11 @@ impl<'a> Foresight<'a> {
     fn our_movement(&self, queue: Queue<'_>, at_most: usize) -> Option<Movement> {
         let moved = self.after.movable().filter(|(id, record)| self.is_left_to_us(id, record));
         let disruption = moved.map(|(id, _)| self.fate(id).by_us).max().filter(|_| at_most > 0 && !queue.is_empty())?;
-        let sizes = queue.sizes();
+        let (leavers, sizes) = (queue.leavers(), queue.sizes());
         let of = |canary: bool| sizes.iter().filter(move |(_, is)| *is == canary).map(|(size, _)| *size);
         Some(Movement {
             by: if self.goal.strategy().is_gated() { Mover::Gated } else { Mover::OneAtATime },
-            instances: sizes.iter().map(|(size, _)| size).sum::<usize>().min(at_most),
+            instances: (sizes.iter().map(|(size, _)| size).sum::<usize>() - leavers).min(at_most),
             uncertain: 0,
             disruption,
             batches: sizes.len(),

@@ -138,6 +138,11 @@ impl<'a> Queue<'a> {
         self.waiting.iter().any(|entry| entry.rank == Rank::Healthy)
     }
 
+    /// How many of those that wait are to be deleted in the end.
+    pub fn leavers(&self) -> usize {
+        self.waiting.iter().filter(|entry| !entry.record.stays()).count()
+    }
+
     pub fn down(&self) -> usize {
         self.down
     }

@@ -24,6 +24,8 @@ pub(crate) struct Shed {
     keep: usize,
     /// The instances that must not be deleted after all, and why. The others go first.
     spared: Vec<String>,
+    /// The run forgets the drain of an instance that it has moved, and sees healthy. These are drained for good.
+    drained: Vec<String>,
     failure: Option<Cause>,
     phase: Phase,
 }
@@ -37,7 +39,7 @@ enum Phase {
 
 impl Shed {
     pub fn new(to_choose: Option<Deletion>, keep: usize) -> Self {
-        Self { to_choose, keep, spared: Vec::new(), failure: None, phase: Phase::Looking }
+        Self { to_choose, keep, spared: Vec::new(), drained: Vec::new(), failure: None, phase: Phase::Looking }
     }
 
     pub fn decide(&mut self, run: &mut Run, answer: Option<Answer>) -> Next {
@@ -106,7 +108,8 @@ impl Shed {
         let going = leavers.into_iter().skip(kept).map(|(id, _)| id.to_owned());
         let (shielded, going): (Vec<_>, Vec<_>) = going.partition(|id| is_shielded(id));
         run.seen = Some(fleet);
-        if let Some(drain) = Drain::of(run, going.iter().map(String::as_str)) {
+        if let Some(drain) = Drain::of(run, going.iter().filter(|id| !self.drained.contains(id)).map(String::as_str)) {
+            self.drained.clone_from(&going);
             let next = drain.ask(run);
             self.phase = Phase::Draining(drain);
             return next;
@@ -129,7 +132,7 @@ impl Shed {
         }
     }
 
-    /// Azure's own scale-in balances the zones, and then goes by age.
+    /// Azure's own scale-in balances the zones, and then goes by age. The share that a hold has on trial goes last.
     fn choose(&mut self, run: &mut Run, fleet: &Fleet, count: usize, rule: Leavers) {
         let staying = fleet.members().filter(|each| run.ledger.get(&each.id).is_some_and(|record| record.stays()));
         let mut zones = BTreeMap::<_, (usize, Vec<&Instance>)>::new();
@@ -139,14 +142,21 @@ impl Shed {
             *size += 1;
             candidates.extend((rule == Leavers::Surplus || !is_protected(instance)).then_some(instance));
         }
+        let hold = run.ledger.hold_among(run.ledger.share().1.saturating_sub(count), &run.leg.goal.limits());
+        let having = run.ledger.movable().filter(|(_, record)| record.stays() && run.ledger.has_everything(record));
+        let held: Vec<String> =
+            having.take(hold.filter(|_| rule != Leavers::Surplus).unwrap_or(0)).map(|(id, _)| id.to_owned()).collect();
+        let may_go = |instance: &Instance| !held.contains(&instance.id);
         for (_, candidates) in zones.values_mut() {
             candidates.sort_by_key(|each| (each.born, each.id.len(), &each.id));
             if rule == Leavers::Oldest {
                 candidates.reverse();
             }
+            candidates.sort_by_key(|each| may_go(each));
         }
         for chosen in 0..count {
-            let fullest = zones.values_mut().filter(|(_, candidates)| !candidates.is_empty()).max_by_key(|it| it.0);
+            let fullest =
+                zones.values_mut().max_by_key(|(size, candidates)| (candidates.last().map(|it| may_go(it)), *size));
             let Some((size, instance)) = fullest.and_then(|(size, candidates)| Some((size, candidates.pop()?))) else {
                 let text = format!("The count cannot fall by {count}: only {chosen} of the instances may be deleted.");
                 self.failure = Some(Cause::new(Fault::Surge, text));

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::Value as Json;
-use vmss_arm::{Client, Context, Error, ResourceId};
+use vmss_arm::{Client, Context, Error, ResourceId, Secrets};
 use vmss_rollout::{Direction, Hook, HookFailure, Instance};
 
 use crate::member::{interfaces_of, private_address};
@@ -44,6 +44,7 @@ pub(crate) async fn run(
 ) -> Result<Vec<HookFailure>, Error> {
     let words = if hook == Hook::Before { &hooks.before } else { &hooks.after };
     let Some((program, arguments)) = words.split_first() else { return Ok(Vec::new()) };
+    let secrets = &secrets.clone().and(Secrets::of_arguments(arguments));
     // Every address is read first, so that a refusal cannot leave half of a batch drained.
     let reads =
         stream::iter(0..instances.len()).map(|index| interfaces_of(client, ctx, (id, set), &instances[index].id));

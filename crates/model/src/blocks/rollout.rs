@@ -72,11 +72,16 @@ fn block(triggers: Option<Field>) -> Block {
         ])
         .named("stage", "Once this share has the change, it must stay healthy before more follow. In rising order."),
         number("hold_at_percent", "Moves this share, rounded up, and ends green. Raise or remove it to go on.")
-            .format(Format::Range(0, 100)),
+            .format(Format::Range(0, 100))
+            .literal(),
         percent("surge_percent", "Builds this share of extra instances, at least one, before taking any.", 0, 0),
-        text_set(ALERTS, "Alert rules. One that fires during the rollout fails the gate.").format(id::ALERT_RULE),
-        text_list(Hook::Before.argument(), "A program and its arguments, run before an instance is moved or deleted."),
-        text_list(Hook::After.argument(), "The same, run once a moved instance is healthy. A failure fails the gate."),
+        text_set(ALERTS, "Alert rules. One that fires during the rollout fails the gate.")
+            .format(id::ALERT_RULE)
+            .literal(),
+        text_list(Hook::Before.argument(), "A program and its arguments, run before an instance is moved or deleted.")
+            .literal(),
+        text_list(Hook::After.argument(), "The same, run once a moved instance is healthy. A failure fails the gate.")
+            .literal(),
         text("hook_timeout", "How long each run of a hook may take.").format(Format::Duration).default("PT15M"),
         text("wait_for_protected", "How long to wait for protection to be lifted before skipping an instance.")
             .format(Format::Duration)
@@ -98,6 +103,14 @@ fn block(triggers: Option<Field>) -> Block {
         let rises = percents.is_sorted_by(|earlier, later| earlier < later);
         c.error_if(!rises, "stage", "Each stage needs a higher percent than the one before it.")
     })
+    .rule(|c| {
+        let has_gap = c.entries(ALERTS)?.iter().any(|id| id.text().trim().is_empty());
+        c.error_if(
+            has_gap,
+            ALERTS,
+            "One of the ids is empty, and would watch nothing. Give it, or drop it with compact().",
+        )
+    })
     .rule(|c| names_a_program(c, Hook::Before))
     .rule(|c| names_a_program(c, Hook::After))
     .rule(|c| {
@@ -107,8 +120,10 @@ fn block(triggers: Option<Field>) -> Block {
 }
 
 fn names_a_program(c: &View, hook: Hook) -> Checked {
-    let is_nameless = c.texts(hook.argument())?.first().is_some_and(|program| program.trim().is_empty());
-    c.error_if(is_nameless, hook.argument(), r#"The first item is the program to run, as in ["./drain.sh", "--wait"]."#)
+    let (name, words) = (hook.argument(), c.entries(hook.argument())?);
+    let is_nameless = words.first().is_some_and(|program| program.text().trim().is_empty());
+    c.error_if(is_nameless, name, r#"The first item is the program to run, as in ["./drain.sh", "--wait"]."#)?;
+    c.error_if(words.iter().skip(1).any(Value::is_null), name, "An argument is null. Give it a value, or remove it.")
 }
 
 pub(crate) fn pending() -> Field {
@@ -179,7 +194,7 @@ pub fn hook(set: &Value, hook: Hook) -> Vec<String> {
 }
 
 pub fn alert_rule_ids(set: &Value) -> Vec<String> {
-    set.get("rollout").at(ALERTS).texts().map(|id| id.trim().to_owned()).filter(|id| !id.is_empty()).collect()
+    set.get("rollout").at(ALERTS).texts().map(|id| id.trim().to_owned()).collect()
 }
 
 /// `max_disruption`, unless it allows everything.

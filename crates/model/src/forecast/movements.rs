@@ -102,7 +102,9 @@ impl<'a> Telling<'a> {
         let (verb, loss) = treatment(movement, reimages, has(Effect::Restart));
         let causes_say =
             if is_whole_extension { format!("This {verb}s") } else { subject(causes.iter().copied(), verb) };
-        let at_most = if movement.uncertain > 0 { "up to " } else { "" };
+        // Instances that are added count toward a hold's share.
+        let may_fill_share = forecast.held_back > 0 && self.course.goal.added > 0;
+        let at_most = if movement.uncertain > 0 || may_fill_share { "up to " } else { "" };
         let doubt = match !causes.is_empty() && causes.iter().all(|change| change.unknown) {
             true => " That is if it differs: it is not known until apply.",
             false => "",
@@ -119,7 +121,7 @@ impl<'a> Telling<'a> {
         if is_worse {
             let behind = instances(forecast.behind.clamp(1, movement.instances));
             self.say(format!(
-                "{} This apply reimages {behind}, or takes a data disk from them. Those disks are lost.",
+                "{}This apply reimages {behind}, or takes a data disk from them. Those disks are lost.",
                 self.behind()
             ));
         }
@@ -133,22 +135,24 @@ impl<'a> Telling<'a> {
         let is_certain = movement.uncertain == 0 && self.forecast.resumes();
         self.say(match movement.by {
             _ if self.forecast.behind > 0 && is_certain => {
-                format!("{} This apply {verb}s {count}, {manner}.{loss}", self.behind())
+                format!("{}This apply {verb}s {count}, {manner}.{loss}", self.behind())
             }
             Mover::Gated | Mover::OneAtATime => {
                 format!("This apply {verb}s {count} that may have got them, {manner}.{loss}")
             }
             // Microsoft's docs say that any update starts the rollout again. No recording shows it.
             _ if self.forecast.behind > 0 => {
-                format!("{} This apply may {verb} {count}, {manner}.{loss}", self.behind())
+                format!("{}This apply may {verb} {count}, {manner}.{loss}", self.behind())
             }
             _ => format!("Azure may take the write as its cue to {verb} {count}, {manner}.{loss}"),
         });
     }
 
+    /// Empty if it has been said.
     fn behind(&self) -> String {
         let (behind, all) = (self.forecast.behind, instances(self.forecast.movable));
-        format!("{behind} of {all} {} not have the latest model.", if behind == 1 { "does" } else { "do" })
+        let text = format!("{behind} of {all} {} not have the latest model. ", if behind == 1 { "does" } else { "do" });
+        if self.sentences.iter().any(|said| said.starts_with(&text)) { String::new() } else { text }
     }
 
     fn left_behind(&mut self, changes: &[&Change]) {

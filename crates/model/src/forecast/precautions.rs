@@ -10,6 +10,7 @@ use crate::formats::duration::spoken;
 use crate::path::Path;
 use crate::resource::Family;
 use crate::shape::Autoscaler;
+use crate::value::Value;
 
 impl Telling<'_> {
     /// The error for a block that asks for what this set cannot give.
@@ -81,7 +82,7 @@ impl Telling<'_> {
         self.soaks();
         if self.forecast.held_back > 0 {
             self.say(format!(
-                "Then it holds, with {} on the earlier model until hold_at_percent is raised. Instances that are added \
+                "The rollout holds with {} on the earlier model, until hold_at_percent is raised. Instances that are added \
                  meanwhile get the new model.",
                 instances(self.forecast.held_back)
             ));
@@ -89,10 +90,36 @@ impl Telling<'_> {
         if self.forecast.by_us.is_some() || self.forecast.deallocated > 0 || self.forecast.awaited > 0 {
             self.outside_checks(policy);
         }
+        self.unknown_settings();
+    }
+
+    fn unknown_settings(&mut self) {
+        let block = self.impact.settings().get("rollout").first();
+        let unknown: Vec<String> = match block {
+            Value::Unknown => vec!["rollout".to_owned()],
+            Value::Map(settings) => {
+                // A change of `triggers` is forecast at its worst, with its own caveat.
+                let unknown = settings.iter().filter(|(name, value)| value.has_unknown() && *name != "triggers");
+                unknown.map(|(name, _)| format!("rollout.{name}")).collect()
+            }
+            _ => Vec::new(),
+        };
+        if !unknown.is_empty() {
+            self.say(format!(
+                "Not known until apply: {}. This forecast takes the default, and the apply goes by the real value.",
+                list(unknown, "and")
+            ));
+        }
     }
 
     fn surge(&mut self, policy: Policy) {
         let (extra, goal) = (self.forecast.extra, &self.course.goal);
+        if self.forecast.stand_ins > 0 {
+            let stand_ins = instances(self.forecast.stand_ins);
+            self.say(format!(
+                "The change goes first to {stand_ins} of those to be deleted, to stand in for the others."
+            ));
+        }
         if extra == 0 {
             return;
         }

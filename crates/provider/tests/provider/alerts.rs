@@ -92,3 +92,12 @@ fn a_rule_that_is_disabled_during_the_rollout_halts_it() {
         assert_eq!(set.touched(), 1);
     });
 }
+
+#[test]
+fn an_empty_id_is_an_error() {
+    on(&MANUAL[..1], gated(), |_, set| {
+        for ids in [json!([""]), json!([null])] {
+            set.change(json!({ "rollout": { "alert_rule_ids": ids } })).plan().fails_with("One of the ids is empty");
+        }
+    });
+}

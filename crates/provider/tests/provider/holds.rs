@@ -3,6 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use crate::fleets::*;
+use crate::harness::Action;
 
 fn hold(percent: impl Into<Json>) -> Json {
     json!({ "rollout": { "hold_at_percent": percent.into() } })
@@ -70,5 +71,25 @@ fn a_hold_at_zero_writes_the_model_and_moves_nobody() {
 fn only_a_manual_set_can_be_held() {
     on(&[ROLLING, AUTOMATIC].concat(), gated(), |_, set| {
         set.change(hold(10)).validate().fails_with("A hold needs upgrade mode Manual");
+    });
+}
+
+#[test]
+fn adding_or_removing_a_hold_at_zero_is_a_change() {
+    on(&MANUAL, gated(), |_, set| {
+        set.change(hold(0)).converge().does(Action::Update);
+        set.change(image("2.0.0")).converge().says("The rollout holds with 10 instances on the earlier model");
+        assert_eq!(set.touched(), 0);
+        set.change(hold(Json::Null)).converge();
+        assert_eq!(set.running("2.0.0"), 10);
+    });
+}
+
+#[test]
+fn a_scale_in_during_a_hold_spares_the_held_share() {
+    on(&MANUAL, gated_with(json!({ "hold_at_percent": 20, "surge_percent": 20 })), |_, set| {
+        set.change(image("2.0.0")).change(json!({ "instances": 14 })).converge().says("reimages up to 2 instances");
+        set.change(json!({ "instances": 10, "rollout": { "surge_percent": null } })).converge();
+        assert_eq!((set.touched(), set.running("2.0.0"), set.fleet().capacity), (0, 2, 10));
     });
 }

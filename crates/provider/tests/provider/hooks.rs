@@ -115,12 +115,51 @@ fn a_failed_drain_leaves_the_instance_untouched_and_quotes_its_last_lines() {
 }
 
 #[test]
+fn a_hooks_output_shows_neither_custom_data_as_text_nor_its_own_arguments() {
+    on(&MANUAL[..1], gated(), |_, set| {
+        set.change_data("I2Nsb3VkLWNvbmZpZwphcGlfa2V5OiBodW50ZXIyCg==");
+        let script = r#"echo "api_key: hunter2, $0, $1, $2"; exit 1"#;
+        before(set, json!(["sh", "-c", script, "swordfish", "--token=open-sesame", "--verbose"]));
+        set.apply().fails_with("(secret), (secret), --token=(secret), --verbose");
+    });
+}
+
+#[test]
+fn an_empty_argument_is_an_argument() {
+    on(&MANUAL[..1], gated_with(json!({ "before_instance": ["sh", "-c", "[ $# = 1 ]", "sh"] })), |_, set| {
+        before(set, json!(["sh", "-c", "[ $# = 1 ]", "sh", ""]));
+        set.converge();
+    });
+}
+
+#[test]
+fn a_failed_drain_of_a_scale_in_is_neither_run_nor_told_twice() {
+    on(&MANUAL[..1], gated_with(json!({ "before_instance": ["false"] })), |_, set| {
+        let run = set.change(json!({ "instances": 9 })).apply();
+        assert_eq!(run.fails_with("stopped").text().matches("before_instance failed").count(), 1);
+    });
+}
+
+#[test]
+fn a_stand_in_is_drained_once_for_its_move_and_once_for_its_deletion() {
+    on(&MANUAL[..1], gated_with(json!({ "surge_percent": 10 })), |_, set| {
+        let notes = Notes::new();
+        set.change(notes.logging()).change(image("2.0.0")).change(json!({ "instances": 9 })).converge();
+        assert_eq!(notes.lines("log").iter().filter(|line| *line == "before 9 forward").count(), 2);
+    });
+}
+
+#[test]
 fn a_program_that_is_not_there_is_named() {
     on(&MANUAL[..1], gated(), |_, set| {
         before(set, json!(["./no-such-drain.sh"]));
         set.apply().fails_with("could not be started (\"./no-such-drain.sh\"");
-        before(set, json!([" "]));
-        set.validate().fails_with("The first item is the program to run");
+        for nameless in [json!([" "]), json!([""]), json!([null]), json!(["", "--wait"])] {
+            before(set, nameless);
+            set.validate().fails_with("The first item is the program to run");
+        }
+        before(set, json!(["true", null]));
+        set.validate().fails_with("An argument is null");
     });
 }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use serde_json::json;
 
 use crate::fleets::*;
-use crate::harness::{Action, Lab, Managed};
+use crate::harness::{Action, Lab, Managed, UNKNOWN};
 use crate::samples::{EXTENSION, id, minimal};
 
 fn surging() -> serde_json::Value {
@@ -120,5 +120,31 @@ fn an_extension_resource_can_surge() {
         extension.change(setting("1")).converge();
         assert_eq!((set.touched(), set.fleet().capacity), (10, 10));
         set.expect_empty_plan();
+    });
+}
+
+#[test]
+fn instances_that_are_to_go_stand_in_and_the_forecast_says_so() {
+    on(&MANUAL, surging(), |lab, set| {
+        set.change(image("2.0.0")).change(json!({ "instances": 6 }));
+        set.converge().says("reimages 6 instances, 1 at a time").says("first to 1 instance of those to be deleted");
+        assert_eq!(lab.upgrades().len(), 7);
+    });
+}
+
+#[test]
+fn a_failed_surge_and_its_revert_say_that_no_old_instance_is_concerned() {
+    on(&ROLLING, json!({ "rollout": { "surge_percent": 20 } }), |_, set| {
+        set.change(image(BAD)).apply().fails_with("Only the extra instances got the change.");
+        let said = set.change(image("1.0.0")).converge().text();
+        assert!(!said.contains("not have the latest model"), "{said}");
+    });
+}
+
+#[test]
+fn a_setting_that_is_not_known_at_plan_is_named() {
+    on(&MANUAL[..1], gated(), |_, set| {
+        set.change(image("2.0.0")).change(json!({ "rollout": { "surge_percent": UNKNOWN, "soak": UNKNOWN } }));
+        set.plan().ok().says("Not known until apply: rollout.soak and rollout.surge_percent.");
     });
 }

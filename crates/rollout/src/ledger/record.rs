@@ -155,6 +155,10 @@ impl Record {
         self.condition == Condition::Evicted || self.ailment() == Some(Ailment::Deallocated)
     }
 
+    pub fn has_work_under_way(&self) -> bool {
+        self.awaited.is_some()
+    }
+
     pub fn is_busy(&self) -> bool {
         self.ailment() == Some(Ailment::Provisioning)
     }

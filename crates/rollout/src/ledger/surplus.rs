@@ -69,4 +69,10 @@ impl Ledger {
         staying.sort_by_key(|(id, record)| std::cmp::Reverse((record.blame == super::Blame::Born, id.len(), *id)));
         staying.into_iter().take(count).for_each(|(_, record)| record.tenure = Tenure::Leaving);
     }
+
+    /// For a forecast: a scale-in deletes its instances at once, but for `kept` of them.
+    pub(crate) fn suppose_leavers_gone_but(&mut self, kept: usize) {
+        let gone: Vec<String> = self.leavers().skip(kept).map(|(id, _)| id.to_owned()).collect();
+        self.instances.retain(|id, _| !gone.contains(id));
+    }
 }

@@ -19,8 +19,12 @@ impl Ledger {
 
     /// How many instances may have the model before the rollout holds.
     pub(crate) fn hold(&self, policy: &Policy) -> Option<usize> {
+        self.hold_among(self.share().1, policy)
+    }
+
+    pub(crate) fn hold_among(&self, total: usize, policy: &Policy) -> Option<usize> {
         let percent = policy.hold_at_percent.filter(|percent| *percent < 100 && self.is_on_trial())?;
-        Some(share_rounded_up(self.share().1, percent))
+        Some(share_rounded_up(total, percent))
     }
 
     /// The first soak, unless it has been passed.

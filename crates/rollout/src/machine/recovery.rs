@@ -143,7 +143,7 @@ impl Rollout {
             (Task::HandBack, hands_back),
             (Task::Restore, owes_os_upgrade),
         ];
-        let failed = self.report.failed_task();
+        let failed = self.report.failed_task().map(|task| if task == Task::ScaleIn { Task::Shed } else { task });
         let is_owed = |(task, is_owed): &(Task, bool)| *is_owed && failed != Some(*task) && self.task != Some(*task);
         self.tasks.extend(owed.into_iter().filter(is_owed).map(|(task, _)| task));
         self.allowance = Allowance::Restore;

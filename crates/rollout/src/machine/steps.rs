@@ -47,6 +47,8 @@ impl Rollout {
                 run.custody = Custody::Usual;
                 None
             }
+            // Whether that work delivers the model is not known yet.
+            Task::HandBack if !is_on_course && run.ledger.movable().any(|(_, it)| it.has_work_under_way()) => None,
             Task::HandBack if run.may_hand_over() => Some(Order::RestoreMode),
             Task::HandBack if self.allowance != Allowance::Apply => None,
             Task::HandBack => {

@@ -4,6 +4,7 @@ use super::{Failure, Report};
 use crate::fleet::Mode;
 use crate::forecast::{Disruption, WayBack};
 use crate::goal::{Goal, OsUpgrades};
+use crate::ledger::Blame;
 use crate::outcome::{End, Message};
 use crate::program::Task;
 use crate::run::{Commitment, Custody, Leg, Run, Switch};
@@ -144,6 +145,9 @@ fn advice(failure: &Failure, leg: &Leg, run: &Run) -> String {
         Fault::Gate if is_proven => {
             "The set has the model that was last seen healthy, so there is nothing to revert. Start, repair, delete or \
              protect those instances, and apply again."
+        }
+        Fault::Gate if leg.has_surged && run.ledger.movable().all(|(_, it)| it.blame == Blame::Untouched) => {
+            "Only the extra instances got the change. Fix it and apply again, or revert it and apply."
         }
         Fault::Gate | Fault::Azure => {
             "Fix the change and apply again, or revert it and apply to move those instances back. \

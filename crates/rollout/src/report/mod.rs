@@ -103,7 +103,6 @@ impl Report {
             (unreimaged, "Waiting for a reimage"),
             (having(&|record| record.possession == Possession::Unknown), "Model not known"),
             (total - having(&|_| true), "Protected"),
-            (ledger.surplus(), "Extra"),
             (fleet.capacity.saturating_sub(fleet.instances.len()), "Not created"),
         ] {
             if number > 0 {

@@ -99,7 +99,8 @@ fn keeps_capacity(
         !(is_bad && is_fresh && down_before == 0 && before.vms.len() == count),
         "Surge: a bad change reached an old instance"
     );
-    let lost = before.vms.iter().filter(|vm| after.vm(&vm.id).is_none()).count();
+    let is_failed_extra = |vm: &Vm| vm.runs.is_bad() && vm.upgrades == 0;
+    let lost = before.vms.iter().filter(|vm| after.vm(&vm.id).is_none() && !is_failed_extra(vm)).count();
     require!(lost <= before.vms.len() - count, "Surge: {lost} old instances were deleted");
     Ok(())
 }

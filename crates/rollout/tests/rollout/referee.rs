@@ -135,7 +135,9 @@ impl Referee {
         self.killed_change.is_some_and(|(was, tag)| {
             let (wanted, shown) = (self.wanted(config, truth), |build: Build| (build.image, build.setting));
             let is_others = self.setup.has_pipeline && truth.model.image != self.setup.start.build.image;
-            let is_kept = shown(truth.model) != shown(was) && shown(truth.model) == shown(wanted);
+            let is_kept = shown(truth.model) != shown(was)
+                && [was.image, wanted.image].contains(&truth.model.image)
+                && [was.setting, wanted.setting].contains(&truth.model.setting);
             let is_tagged = self.setup.is_flexible && truth.tag != tag;
             let is_in_model =
                 ![was.data, wanted.data].contains(&truth.model.data) && (is_others || is_kept || is_tagged);
@@ -155,7 +157,7 @@ impl Referee {
         let will_show_a_cure = before.movable().any(|vm| !vm.is_healthy && !vm.is_sick);
         before.movable().any(|vm| {
             vm.is_sick
-                && (vm.runs != self.settled || self.is_unfinished)
+                && (vm.runs != self.settled || self.is_unfinished || (vm.runs != before.model && vm.upgrades > 0))
                 && !has_clean_start(vm)
                 && (vm.runs == wanted || !will_show_a_cure || self.has_lost_track)
         })
@@ -266,9 +268,7 @@ impl Referee {
             harmed.is_none() || is_autoscaled || turn.after_plan.is_some() || trial.wakes_azure_for_another(),
             "Gate: it is green, and has harmed {harmed:?}"
         );
-        // A scale-in may take the held share away, and then the next plan replaces it.
-        let has_lost_share = self.setup.hold(config).is_some() && after.vms.len() < before.vms.len();
-        if turn.after_plan.is_none() && !is_autoscaled && !has_lost_share && !is_bad(planned_on.model.image) {
+        if turn.after_plan.is_none() && !is_autoscaled && !is_bad(planned_on.model.image) {
             self.nothing_remains(config, after)?;
         }
         Ok(())
