@@ -72,6 +72,13 @@ impl Client {
         }
     }
 
+    /// For the few lists that are a bare array, in one page.
+    pub async fn get_array(&self, ctx: &Context, route: &Route) -> Result<Vec<Json>, Error> {
+        let call = Call { expects: Some(Json::is_array), ..Call::read(Target::Route(route)) };
+        let mut array = self.exchange(ctx, &call).await?.into_body().json;
+        Ok(array.as_array_mut().map(std::mem::take).unwrap_or_default())
+    }
+
     /// Every item of every page. A missing parent is an error for which `is_not_found` holds.
     pub async fn list(&self, ctx: &Context, route: &Route) -> Result<Vec<Json>, Error> {
         Ok(self.list_counting_pages(ctx, route).await?.0)

@@ -40,8 +40,8 @@ pub(crate) struct Call<'a> {
     pub body: Bytes,
     pub condition: Option<&'a (HeaderName, String)>,
     pub repeatable: bool,
-    /// Whether a 2xx without a JSON object is a broken reply.
-    pub needs_object: bool,
+    /// What a 2xx must hold, or else it is a broken reply. A write's may hold anything.
+    pub expects: Option<fn(&Json) -> bool>,
     pub secrets: Secrets,
 }
 
@@ -60,7 +60,7 @@ impl<'a> Call<'a> {
             body: Bytes::new(),
             condition: None,
             repeatable: true,
-            needs_object: true,
+            expects: Some(Json::is_object),
             secrets: Secrets::default(),
         }
     }
@@ -72,7 +72,7 @@ impl<'a> Call<'a> {
             body: request.body.as_ref().map(Json::to_string).unwrap_or_default().into(),
             condition: request.condition.as_ref(),
             repeatable: request.repeatable,
-            needs_object: false,
+            expects: None,
             secrets: Secrets::of(request.body.as_ref()),
         }
     }
@@ -210,9 +210,9 @@ fn interpret(call: &Call<'_>, reply: Response<Bytes>) -> Result<Reply, Setback> 
         let setback = Setback::refusal(status, reply.headers(), error);
         let unreadable = setback.is_final() && bytes > 0 && reply.body().json.is_null();
         Err(if unreadable { Setback { cause: Cause::Unreadable, ..setback } } else { setback })
-    } else if call.needs_object && too_deep {
+    } else if call.expects.is_some() && too_deep {
         Err(Error::new(ErrorKind::BadReply, "The reply is nested more than 128 deep.").into())
-    } else if call.needs_object && !reply.body().json.is_object() {
+    } else if call.expects.is_some_and(|is_right| !is_right(&reply.body().json)) {
         let error = Error::new(ErrorKind::BadReply, "The reply was cut short or is not JSON.");
         Err(Setback::new(Cause::Uncertain, error))
     } else {

@@ -4,12 +4,15 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 /// Azure's longest ids are a few hundred bytes.
 const MAX_BYTES: usize = 2048;
 const SHAPE: &str = "/subscriptions/{id}/resourceGroups/{group}/providers/{namespace}/{type}/{name}";
 
 /// The id of a resource in a resource group, or of one of its descendants.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct ResourceId {
     subscription: String,
     resource_group: String,
@@ -137,6 +140,20 @@ impl FromStr for ResourceId {
 
     fn from_str(text: &str) -> Result<Self, IdError> {
         Self::parse(text)
+    }
+}
+
+impl TryFrom<String> for ResourceId {
+    type Error = IdError;
+
+    fn try_from(text: String) -> Result<Self, IdError> {
+        Self::parse(&text)
+    }
+}
+
+impl From<ResourceId> for String {
+    fn from(id: ResourceId) -> String {
+        id.to_string()
     }
 }
 

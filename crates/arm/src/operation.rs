@@ -112,7 +112,7 @@ impl Operation {
             Watch::Provisioning(route) | Watch::Deletion(route) => Target::Route(route),
         };
         let call = Call {
-            needs_object: !matches!(self.watch, Watch::Location(_)),
+            expects: (!matches!(self.watch, Watch::Location(_))).then_some(Json::is_object),
             secrets: self.secrets.clone(),
             ..Call::read(target)
         };

@@ -42,6 +42,13 @@ impl Route {
         self
     }
 
+    /// Appends a collection and the name of one of its items.
+    pub fn item(self, collection: &'static str, name: &str) -> Result<Self, IdError> {
+        let mut route = self.join(collection);
+        route.segments.push(segment("name", name)?);
+        Ok(route)
+    }
+
     pub fn query(mut self, key: &'static str, value: &str) -> Self {
         if !self.query.is_empty() {
             self.query.push('&');

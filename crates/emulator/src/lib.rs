@@ -21,6 +21,7 @@ mod kinds;
 mod lag;
 mod login;
 mod message;
+mod offers;
 mod operations;
 mod persist;
 mod scale_sets;

@@ -84,7 +84,7 @@ impl History {
     }
 
     /// The state at the baseline with its provenance, if the ledger is away from it.
-    pub(crate) fn baseline(&self, resource: &Resource) -> Option<(Value, &Provenance)> {
+    pub fn baseline(&self, resource: &Resource) -> Option<(Value, &Provenance)> {
         let Snapshot { state, provenance } = self.baseline.as_ref()?;
         Some((if state.is_null() { Value::Null } else { resource.upgrade(state.into()).ok()? }, provenance))
     }

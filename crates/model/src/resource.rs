@@ -8,7 +8,7 @@ use crate::block::Block;
 use crate::diagnostic::Diagnostic;
 use crate::formats::duration;
 use crate::kinds::{Os, SetKind};
-use crate::resources::{flex, machine};
+use crate::resources::{flex, machine, uniform};
 use crate::rule::{self, Moment};
 use crate::value::{NULL, Value};
 use crate::walk::{decode::decode, encode::encode, plan::plan};
@@ -137,6 +137,7 @@ impl Resource {
             {
                 &["extension_operations_enabled"]
             }
+            Family::ScaleSet(SetKind::Uniform(_)) if value.get("admin_username").is_blank() => uniform::NEEDS_A_LOGIN,
             Family::Machine(_) if value.get("admin_username").is_blank() => machine::NEEDS_AN_IMAGE,
             _ => &[],
         }

@@ -21,6 +21,7 @@ use tokio::sync::{Mutex, OnceCell};
 use vmss_arm::{CancellationToken, Client, Context, Transport};
 use vmss_fleet::AutoscaleSettings;
 use vmss_model::{Diagnostic, Features, Value};
+use vmss_preflight::Preflight;
 use vmss_rollout::Message;
 
 pub use actions::{Action, actions};
@@ -43,6 +44,7 @@ pub struct Provider {
     locations: OnceCell<Vec<String>>,
     /// By subscription, for the plans of surges. `None` where they could not be read.
     autoscale_settings: Mutex<HashMap<String, Option<AutoscaleSettings>>>,
+    preflight: Preflight,
     progress_file: Option<PathBuf>,
 }
 
@@ -68,6 +70,7 @@ impl Provider {
             locks: locks::Locks::default(),
             locations: OnceCell::new(),
             autoscale_settings: Mutex::default(),
+            preflight: Preflight::default(),
             progress_file: environment(vmss_fleet::PROGRESS_FILE).map(PathBuf::from),
         })
     }

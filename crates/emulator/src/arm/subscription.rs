@@ -1,4 +1,4 @@
-//! Read-only routes about a subscription: itself, its providers, locations, sizes and resources.
+//! Read-only routes about a subscription: itself, its providers, locations, offers and resources.
 
 use serde_json::{Value, json};
 
@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::id::Id;
 use crate::json::Json;
 use crate::message::Response;
+use crate::offers::{marketplace, quota, sizes};
 use crate::world::World;
 
 const NAMESPACES: &[&str] = &[
@@ -43,7 +44,27 @@ pub(super) fn route(world: &World, call: &Call, segments: &[&str]) -> Option<Res
             let places = catalog::LOCATIONS.iter().filter(|place| {
                 wanted.as_ref().is_none_or(|wanted| *wanted == catalog::location_name(place.display_name))
             });
-            list(places.flat_map(|place| catalog::skus(&world.scenario, place)).collect())
+            list(places.flat_map(|place| sizes::skus(&world.scenario, place)).collect())
+        }
+        ("GET", ["subscriptions", id, "providers", "microsoft.compute", "locations", place, rest @ ..]) => match rest {
+            ["usages"] => list(quota::usages(world, id, &catalog::location_name(place))),
+            ["publishers", _, "artifacttypes", "vmimage", "offers", _, "skus", _, "versions", version @ ..]
+                if version.len() < 2 =>
+            {
+                return Some(marketplace::read(&world.scenario, call));
+            }
+            // Another tenant's gallery cannot be made here, so each of its images exists, and nothing is known of it.
+            ["sharedgalleries" | "communitygalleries", _, "images", _] => json!({"name": call.id.name()}),
+            ["sharedgalleries" | "communitygalleries", _, "images", _, "versions", _] => {
+                json!({"name": call.id.name()})
+            }
+            _ => return None,
+        },
+        (
+            "GET",
+            ["subscriptions", _, "resourcegroups", _, "providers", "microsoft.compute", "images" | "galleries", _, ..],
+        ) if is_taken_to_exist(world, call) => {
+            json!({"id": call.id, "name": call.id.name(), "value": []})
         }
         ("GET", ["subscriptions", _, "resources"] | ["subscriptions", _, "resourcegroups", _, "resources"]) => {
             return Some(contents(world, call, &call.id.pop()));
@@ -51,6 +72,13 @@ pub(super) fn route(world: &World, call: &Call, segments: &[&str]) -> Option<Res
         _ => return None,
     };
     Some(Ok(Response::ok(&document)))
+}
+
+/// `allow_dangling_references` holds for the vmss provider's check of an image too. Other clients must be told that it
+/// is missing, or they could not create it.
+fn is_taken_to_exist(world: &World, call: &Call) -> bool {
+    let image = if call.id.is_collection() { call.id.pop() } else { call.id.clone() };
+    world.scenario.allow_dangling_references && call.own_clock && world.store.get(&image).is_none()
 }
 
 fn subscription(id: &str) -> Value {

@@ -29,6 +29,7 @@ const POWER_OFF: Policy = Policy("DeleteVMScaleSet", Limit(525, 175), None);
 const GET: Policy = Policy("GetVMScaleSet", Limit(2400, 800), Some(Limit(36, 12)));
 const GET_VIEW: Policy = Policy("HighCostGetVMScaleSet", Limit(1080, 360), Some(Limit(30, 10)));
 const LIST: Policy = Policy("HighCostGetVMScaleSet", Limit(1080, 360), None);
+const GET_USAGES: Policy = Policy("GetSubscriptionInfo", Limit(360, 120), None);
 const GET_OPERATION: Policy = Policy("GetOperation", Limit(15_000, 5000), Some(Limit(45, 15)));
 const GET_INSTANCE: Policy = Policy("GetVMScaleSetVM", Limit(6000, 2000), Some(Limit(36, 12)));
 const UPDATE_INSTANCE: Policy = Policy("VMScaleSetVMActions", Limit(1500, 500), PER_RESOURCE);
@@ -172,6 +173,7 @@ fn compute_policy(call: &Call) -> Option<(Policy, String)> {
     let route: Vec<_> = route.split('/').collect();
     let (policy, depth) = match (call.method, route.as_slice()) {
         ("GET", ["locations", _, "operations", _]) => (GET_OPERATION, 4),
+        ("GET", ["locations", _, "usages"]) => (GET_USAGES, 0),
         ("GET", ["virtualmachines"]) => (LIST_MACHINES, 0),
         ("GET", [.., "virtualmachinescalesets"]) => (LIST, 0),
         (method, ["virtualmachines", _, rest @ ..]) => match (method, rest) {

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::json::{Json, fill};
+use crate::offers::images;
 use crate::world::World;
 
 /// Members whose contents are the user's own, and stay exactly as sent.
@@ -25,12 +26,13 @@ pub(crate) fn drop_empty(value: &mut Value) {
 }
 
 /// The recorded defaults of `osProfile` and `storageProfile`. `standalone` is a plain VM or a Flex member.
-pub(crate) fn add_defaults(world: &World, profile: &mut Value, size: &str, standalone: bool) {
+pub(crate) fn add_defaults(world: &World, profile: &mut Value, (size, place): (&str, &str), standalone: bool) {
     let image = world
         .store
         .follow(profile, "storageProfile.imageReference.id")
         .map_or(&Value::Null, |image| image.body.at("properties.storageProfile"));
-    let windows = match profile.text("storageProfile.osDisk.osType").or(image.text("osDisk.osType")) {
+    let known = images::of_profile(world, profile, place);
+    let windows = match profile.text("storageProfile.osDisk.osType").or(known.os.as_deref()) {
         Some(os) => os.eq_ignore_ascii_case("Windows"),
         None => {
             profile.has("osProfile.windowsConfiguration")
@@ -40,7 +42,7 @@ pub(crate) fn add_defaults(world: &World, profile: &mut Value, size: &str, stand
     if let Some(os) = profile.at_mut("osProfile") {
         fill(os, os_defaults(windows, standalone));
     }
-    let image_size = image.integer("osDisk.diskSizeGB").unwrap_or(image_size(profile, windows));
+    let image_size = known.disk_gb.unwrap_or(image_size(profile, windows));
     // The letter s among a size's features means that it takes premium storage.
     let premium = size.split('_').nth(1).is_some_and(|features| features.contains(['s', 'S']));
     let storage = json!({"managedDisk": {"storageAccountType": if premium { "Premium_LRS" } else { "Standard_LRS" }}});
@@ -95,8 +97,8 @@ pub(crate) fn image_mentions(profile: &Value, member: &str, word: &str) -> bool 
     profile.at("storageProfile.imageReference").text(member).is_some_and(|text| text.to_lowercase().contains(word))
 }
 
-/// The size of a platform image's OS disk, in GB.
-pub(crate) fn image_size(profile: &Value, windows: bool) -> i64 {
+/// A guess at the GB of an image's OS disk.
+fn image_size(profile: &Value, windows: bool) -> i64 {
     if windows && !image_mentions(profile, "sku", "smalldisk") { 127 } else { 30 }
 }
 

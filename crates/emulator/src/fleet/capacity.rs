@@ -64,7 +64,7 @@ impl Fleet {
 
     /// The spare VMs of an overprovisioned scale-out. Recorded: 2 for a capacity of 2 and of 3.
     pub fn spares(&self, added: usize) -> usize {
-        if self.settings.overprovision && added > 0 { (added / 5).max(2) } else { 0 }
+        if self.settings.overprovision { spares(added) } else { 0 }
     }
 
     fn add(&mut self, context: &mut Context, count: usize, operation: Option<&str>, standby: bool) {
@@ -189,4 +189,9 @@ impl Fleet {
         }
         kept < wanted || !surplus.is_empty()
     }
+}
+
+/// How many more than `added` an overprovisioned set builds.
+pub(crate) fn spares(added: usize) -> usize {
+    if added > 0 { (added / 5).max(2) } else { 0 }
 }

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) use capacity::Pool;
+pub(crate) use capacity::spares;
 pub use health::Health;
 pub(crate) use health::{Forced, is_health_extension};
 pub use instance::{Action, Power};

@@ -9,6 +9,7 @@ use super::instance::Build;
 use super::{Context, Fleet, Instance};
 use crate::events::EventKind;
 use crate::json::Json;
+use crate::offers::Order;
 use crate::scenario::{Scenario, Unknowns};
 
 /// What reaches a VM only with a new OS disk.
@@ -156,16 +157,26 @@ impl Fleet {
         profile
     }
 
+    pub fn models_in_use(&self) -> usize {
+        self.live().map(|instance| self.model_of(instance).generation).collect::<BTreeSet<_>>().len()
+    }
+
+    /// Whether this document's VM model is the latest one, or one that an instance has.
+    pub fn has_in_use(&self, model: &Value, unknowns: &Unknowns) -> bool {
+        let essence = self.revision_of(model).essence(unknowns);
+        self.revisions.values().any(|revision| revision.essence(unknowns) == essence)
+    }
+
+    fn revision_of(&self, model: &Value) -> Revision {
+        let Order { sizes, profile, .. } = Order::new(&self.id, model);
+        let (sizes, mut profile) = (sizes.into_iter().map(String::from).collect(), profile.clone());
+        profile.unset("timeCreated");
+        Revision { sizes, profile, generation: self.next_revision }
+    }
+
     /// Records the model's VM profile if it is new. Returns whether instances must receive it.
     pub(super) fn revise(&mut self, context: &mut Context, model: &Value) -> bool {
-        let mix = model.items("properties.skuProfile.vmSizes").iter().filter_map(|size| size.text("name"));
-        let sizes = mix.chain(model.text("sku.name").filter(|name| !name.eq_ignore_ascii_case("Mix")));
-        let mut revision = Revision {
-            sizes: sizes.map(String::from).collect(),
-            profile: model.at("properties.virtualMachineProfile").clone(),
-            generation: self.next_revision,
-        };
-        revision.profile.unset("timeCreated");
+        let mut revision = self.revision_of(model);
         let before = self.model();
         if revision.sizes == before.sizes && canonical(revision.profile.clone()) == canonical(before.profile.clone()) {
             return false;

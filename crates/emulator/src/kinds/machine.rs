@@ -10,6 +10,7 @@ use crate::fleet::{Action, Health, Power, is_health_extension};
 use crate::id::{Id, guid};
 use crate::json::{Json, same};
 use crate::message::Response;
+use crate::offers::{self, quota, sizes};
 use crate::operations::Purpose;
 use crate::store::Resource;
 use crate::type_names::{DISK, INTERFACE, MACHINE};
@@ -69,21 +70,19 @@ impl Kind for Machine {
         require(!body.items("properties.networkProfile.networkInterfaces").is_empty(), || {
             Error::missing("networkProfile")
         })?;
-        catalog::check_placement(
-            &world.scenario,
-            body.text("location").unwrap_or_default(),
-            Some(&size),
-            &body.texts("zones"),
-        )?;
+        catalog::check_zones(body.text("location").unwrap_or_default(), &body.texts("zones"))?;
         membership::check(world, id, body, prior)?;
         memo.set_default("vmId", world.new_guid());
         memo.set_default("timeCreated", world.now.to_string());
         memo.set_default("latestImage", world.scenario.latest_image());
         identity::settle(body);
+        let place = body.text("location").unwrap_or_default().to_owned();
         if let Some(properties) = body.at_mut("properties") {
-            profile::add_defaults(world, properties, &size, true);
+            profile::add_defaults(world, properties, (&size, &place), true);
             properties.set_default("storageProfile.dataDisks", json!([]));
         }
+        offers::check(world, id, body)?;
+        quota::check(world, id, body)?;
         name_disks(id, body, memo.text("vmId").unwrap_or_default())
     }
 
@@ -147,8 +146,11 @@ impl Kind for Machine {
         match (call.method, name) {
             ("GET", "instanceview") => Some(Ok(Response::ok(&instance_view(world, machine)))),
             ("GET", "vmsizes") => {
-                let describe = |(name, cores, memory): (String, u32, u32)| json!({"name": name, "numberOfCores": cores, "memoryInMB": memory * 1024});
-                Some(Ok(Response::ok(&json!({"value": catalog::sizes().map(describe).collect::<Vec<_>>()}))))
+                let listed = sizes::all(&world.scenario).map(|size| {
+                    let [cores, memory] = ["vCPUs", "MemoryGB"].map(|name| size.number(name).unwrap_or(0.0));
+                    json!({"name": size.name, "numberOfCores": cores as u64, "memoryInMB": (memory * 1024.0) as u64})
+                });
+                Some(Ok(Response::ok(&json!({"value": listed.collect::<Vec<_>>()}))))
             }
             ("POST", _) => {
                 let action = Action::of_route(name)?;

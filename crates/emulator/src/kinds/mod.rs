@@ -12,6 +12,8 @@ mod surroundings;
 
 use serde_json::{Value, json};
 
+pub(crate) use surroundings::has_accepted_terms;
+
 use crate::arm::Call;
 use crate::arm::references::Reference;
 use crate::error::{Error, Result};

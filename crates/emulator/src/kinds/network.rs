@@ -9,6 +9,8 @@ use crate::arm::Call;
 use crate::error::{Error, Result, require};
 use crate::id::{Id, guid};
 use crate::json::{Json, fill};
+use crate::message::Response;
+use crate::offers::addresses;
 use crate::store::{Provisioning, Resource};
 use crate::type_names::{INTERFACE, IP_CONFIGURATION, MACHINE, PUBLIC_ADDRESS};
 use crate::world::World;
@@ -27,6 +29,10 @@ impl Kind for VirtualNetwork {
         keep_guid(world, resource, prior);
         add_defaults(resource, json!({"enableDdosProtection": false, "enableVmProtection": false}));
         Ok(())
+    }
+
+    fn action(&self, world: &mut World, call: &Call, id: &Id, name: &str) -> Option<Result<Response>> {
+        (call.method == "GET" && name == "usages").then(|| Ok(Response::ok(&addresses::usages(world, id))))
     }
 }
 
@@ -149,7 +155,7 @@ impl Kind for IpConfiguration {
     fn admit(&self, world: &mut World, resource: &mut Resource, prior: Option<&Resource>) -> Result {
         add_defaults(resource, json!({"primary": false}));
         assign_private_address(world, resource, prior);
-        Ok(())
+        addresses::check(world, &resource.id, &resource.body)
     }
 }
 
@@ -207,6 +213,12 @@ pub(crate) fn mac_address(interface: &Id) -> String {
     let digits = guid(interface.key()).to_uppercase();
     let pairs: Vec<_> = [0..2, 2..4, 4..6].into_iter().filter_map(|pair| digits.get(pair)).collect();
     format!("00-0D-3A-{}", pairs.join("-"))
+}
+
+/// How many IPv4 addresses a subnet can hand out, if it has any.
+pub(crate) fn usable_addresses(subnet: &Value) -> Option<u64> {
+    let lengths = prefixes(subnet).filter_map(parse_prefix).filter(|(base, _)| base.is_ipv4());
+    lengths.map(|(_, length)| (1_u64 << (32 - length)).saturating_sub(5)).reduce(|all, more| all + more)
 }
 
 fn prefixes(subnet: &Value) -> impl Iterator<Item = &str> {

@@ -1,6 +1,6 @@
 //! What others do to a scale set: an autoscaler changes its capacity, and Azure evicts Spot instances.
 
-use super::write::{check_idle, check_quota};
+use super::write::check_idle;
 use super::{fleet, rules};
 use crate::clock::{Time, seconds};
 use crate::error::{Error, Result, require};
@@ -76,7 +76,8 @@ pub(crate) fn autoscale(world: &mut World, set: &Id, capacity: u32) -> Result {
         Error::invalid("capacity", format!("The capacity of this scale set can be at most {limit}."))
     })?;
     model.set("sku.capacity", capacity);
-    check_quota(world, set, &model)?;
+    crate::offers::quota::check(world, set, &model)?;
+    crate::offers::addresses::check(world, set, &model)?;
     world.note(format!("An autoscaler set the capacity of {name} to {capacity}."));
     world.record_capacity(set, capacity as usize);
     world.with_fleet(set, |fleet, context| fleet.scale(context, None));

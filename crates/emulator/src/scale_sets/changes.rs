@@ -75,6 +75,11 @@ pub(super) fn check(prior: &Value, model: &Value, is_put: bool, all_deallocated:
         ("virtualMachineProfile", !prior.has(PROFILE) || model.has(PROFILE)),
     ];
     allowed.into_iter().try_for_each(|(property, allowed)| require(allowed, || Error::cannot_change(property)))?;
+    // Reported in azure-docs#89791, #92371 and others.
+    let [was, is] = [prior, model].map(|set| set.at(PROFILE).has("storageProfile.imageReference.publisher"));
+    require(was == is || !prior.has(PROFILE) || unknowns.image_kind_can_change, || {
+        Error::not_allowed("The Image type for a Virtual Machine Scale Set may not be changed.")
+    })?;
     check_disks_and_network(prior.at(PROFILE), model.at(PROFILE))
 }
 
@@ -89,6 +94,19 @@ fn check_disks_and_network(old: &Value, new: &Value) -> Result {
     require(network(old).is_none() || network(old) == network(new), || {
         let message = "The scale set cannot be moved to a subnet of another virtual network.";
         Error::new(400, "VMScaleSetNetworkInterfaceConfigurationsMustBelongToSameVnet", message)
+    })
+}
+
+/// Reported of Uniform sets, in cluster-api-provider-azure#4958 and azure-docs#103472.
+pub(super) fn check_models_in_use(fleet: &Fleet, model: &Value, unknowns: &Unknowns) -> Result {
+    const MOST: usize = 10;
+    require(fleet.settings.flexible || fleet.models_in_use() < MOST || fleet.has_in_use(model, unknowns), || {
+        Error::not_allowed(format!(
+            "Virtual Machine Scale Set '{}' has reached its limit of {MOST} models that may be referenced by one or more VMs \
+             belonging to the Virtual Machine Scale Set. Upgrade the VMs to the latest model of the Virtual Machine Scale \
+             Set before trying again.",
+            fleet.id.name()
+        ))
     })
 }
 

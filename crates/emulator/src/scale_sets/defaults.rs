@@ -38,8 +38,9 @@ pub(super) fn add(world: &World, id: &Id, model: &mut Value, is_new: bool) {
             model.set_default("sku.tier", "Standard");
         }
     }
+    let place = model.text("location").unwrap_or_default().to_owned();
     if let Some(profile) = model.at_mut(PROFILE) {
-        profile::add_defaults(world, profile, &size, flexible);
+        profile::add_defaults(world, profile, (&size, &place), flexible);
         add_to_profile(profile, flexible);
         model.set_default("properties.upgradePolicy.mode", "Manual");
     }

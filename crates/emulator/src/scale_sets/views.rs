@@ -27,7 +27,7 @@ pub(super) fn route(world: &World, call: &Call, rest: &[&str]) -> Result<Respons
         }
         ["skus"] => {
             let capacity = json!({"minimum": 0, "maximum": rules::capacity_limit(&set.body), "defaultCapacity": 1, "scaleType": "Automatic"});
-            let skus = catalog::sizes().map(|(name, ..)| json!({"resourceType": SCALE_SET, "sku": {"name": name, "tier": "Standard"}, "capacity": capacity}));
+            let skus = crate::offers::sizes::all(&world.scenario).map(|size| json!({"resourceType": SCALE_SET, "sku": {"name": size.name, "tier": "Standard"}, "capacity": capacity}));
             json!({"value": skus.collect::<Vec<_>>()})
         }
         _ => return Err(call.not_modelled()),

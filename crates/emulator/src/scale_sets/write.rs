@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::merge::{self, PROFILE};
 use super::{changes, defaults, fleet, rules, schema};
 use crate::arm::write::{canonical, check_writable, normalise};
-use crate::arm::{Call, catalog, references, resources};
+use crate::arm::{Call, references, resources};
 use crate::clock::Time;
 use crate::common_members::identity;
 use crate::error::{Error, Result, require};
@@ -14,9 +14,9 @@ use crate::id::Id;
 use crate::json::Json;
 use crate::kinds::{self};
 use crate::message::Response;
+use crate::offers::{self, Order, addresses, images, quota, sizes};
 use crate::operations::Purpose;
 use crate::store::{Provisioning, Resource};
-use crate::type_names::SCALE_SET;
 use crate::world::World;
 
 /// A write that Azure has taken on.
@@ -75,7 +75,7 @@ pub(super) fn commit(world: &mut World, call: &Call, model: Value, is_put: bool)
     let id = canonical(world, &call.id.top_level());
     let mut resource = admit(world, &id, model, is_put)?;
     let is_new = resource.provisioning == Provisioning::Creating;
-    let spare_cores = check_quota(world, &id, &resource.body)?;
+    let spare_cores = quota::check(world, &id, &resource.body)?;
     if is_new {
         let fleet = Fleet::new(id.clone(), world.new_guid(), Settings::of(&resource.body), world.now);
         world.fleets.insert(id.key(), fleet);
@@ -85,7 +85,7 @@ pub(super) fn commit(world: &mut World, call: &Call, model: Value, is_put: bool)
     resource.body.set("properties.timeCreated", fleet.created.to_string());
     stamp(&mut resource, world.store.get(&id), fleet, world.now);
     let model = resource.body.clone();
-    let failure = call.doom.clone().or_else(|| rules::late_failure(world, model.at(PROFILE)));
+    let failure = call.doom.clone().or_else(|| images::late_failure(world, &Order::new(&id, &model)));
     // Recorded: a Flex set without a profile is created at once.
     let at_once = is_new && !model.has(PROFILE) && failure.is_none();
     if at_once {
@@ -103,7 +103,7 @@ pub(super) fn commit(world: &mut World, call: &Call, model: Value, is_put: bool)
         fleet.configure(context, &model);
         let charge = charge(fleet);
         let batch = (fleet.settings.capacity * fleet.settings.policy.batch_percent / 100).max(1) as u64;
-        let surge_fits = batch * catalog::cores(fleet.model().size(0)) <= spare_cores;
+        let surge_fits = batch * sizes::cores(context.scenario, fleet.model().size(0)) <= spare_cores;
         if let Some(operation) = operation.as_ref().filter(|_| !fails) {
             fleet.converge(context, operation, surge_fits);
         }
@@ -153,6 +153,9 @@ fn admit(world: &World, id: &Id, mut model: Value, is_put: bool) -> Result<Resou
     }
     let uses = references::check(world, id, &model, |_| None)?;
     rules::check(world, &model, prior.is_none())?;
+    offers::check(world, id, &model)?;
+    addresses::check(world, id, &model)?;
+    fleet.map_or(Ok(()), |fleet| changes::check_models_in_use(fleet, &model, &world.scenario.unknowns))?;
     if let Some(fleet) = fleet.filter(|_| world.scenario.unknowns.os_upgrade_needs_one_image) {
         changes::check_one_image(fleet, &model)?;
     }
@@ -177,31 +180,6 @@ fn charge(fleet: &Fleet) -> usize {
     let moved =
         fleet.movable().filter(|instance| fleet.settings.mode != Mode::Manual && !fleet.is_current(instance)).count();
     capacity.abs_diff(live) + fleet.spares(capacity.saturating_sub(live)) + moved
-}
-
-/// Refuses a model that needs more cores than the scenario's quota leaves. Returns those to spare.
-pub(super) fn check_quota(world: &World, id: &Id, model: &Value) -> Result<u64> {
-    let Some(limit) = world.scenario.quota_cores.map(u64::from) else {
-        return Ok(u64::MAX);
-    };
-    let cores = |model: &Value| {
-        catalog::cores(model.text("sku.name").unwrap_or_default()) * model.at("sku.capacity").as_u64().unwrap_or(0)
-    };
-    let sets = world.store.of_type(SCALE_SET, &id.parent().parent());
-    let usage: u64 =
-        sets.filter(|set| set.body.at("location") == model.at("location")).map(|set| cores(&set.body)).sum();
-    let (before, after) = (world.store.get(id).map_or(0, |prior| cores(&prior.body)), cores(model));
-    let needed = usage - before + after;
-    require(needed <= limit || after <= before, || {
-        Error::not_allowed(format!(
-            "Operation could not be completed as it results in exceeding approved Total Regional Cores quota. Additional \
-             details - Deployment Model: Resource Manager, Location: {}, Current Limit: {limit}, Current Usage: {usage}, \
-             Additional Required: {}, (Minimum) New Limit Required: {needed}.",
-            model.text("location").unwrap_or_default(),
-            after - before,
-        ))
-    })?;
-    Ok(limit.saturating_sub(needed))
 }
 
 pub(super) fn delete(world: &mut World, call: &Call) -> Result<Response> {

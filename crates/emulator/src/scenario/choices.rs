@@ -90,6 +90,8 @@ pub struct Unknowns {
     /// Automatic OS upgrade can be switched on only while every instance has the model's image.
     pub os_upgrade_needs_one_image: bool,
     pub flex_mode_can_change: bool,
+    /// A set can go from a marketplace image to one of its owner's, or back.
+    pub image_kind_can_change: bool,
     /// A secret is lost when the object that holds it is sent without it.
     pub wipe_omitted_secrets: bool,
     /// A PUT that carries a VM profile loses the optional parts that it leaves out.
@@ -143,6 +145,7 @@ impl Default for Unknowns {
             flex_upgrade_status: FlexUpgradeStatus::RefusedUntilOneRan,
             os_upgrade_needs_one_image: true,
             flex_mode_can_change: true,
+            image_kind_can_change: false,
             wipe_omitted_secrets: false,
             put_removes_omitted: false,
             partial_patch_refused: false,

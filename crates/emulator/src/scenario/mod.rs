@@ -2,8 +2,10 @@
 
 mod choices;
 mod fault;
+mod offers;
 mod trouble;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -12,6 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use choices::{FlexUpgradeStatus, Timing, Unknowns};
 pub(crate) use fault::Effect;
 pub use fault::Fault;
+pub use offers::{ImageState, MarketplaceImage, Size};
 pub use trouble::{
     Alert, AllocationFailure, Autoscale, Eviction, FailingExtension, Flapping, Policy, PolicyExtension, RestrictedSize,
     SlowBoot, Unhealthy, ZoneOutage,
@@ -36,6 +39,10 @@ pub struct Scenario {
     pub throttle: bool,
     /// The cores that a subscription may run in one location.
     pub quota_cores: Option<u32>,
+    /// The limits of single counters, by Azure's names.
+    pub quota: BTreeMap<String, u32>,
+    /// The terms of every marketplace plan have been accepted.
+    pub terms_accepted: bool,
     /// The image version behind `latest`.
     pub latest_image_version: Option<String>,
     /// Stops the clock when a rolling upgrade takes this batch, until released.
@@ -53,6 +60,8 @@ pub struct Scenario {
     pub allocation_failure: Vec<AllocationFailure>,
     pub failing_extension: Vec<FailingExtension>,
     pub restricted_size: Vec<RestrictedSize>,
+    pub size: Vec<Size>,
+    pub image: Vec<MarketplaceImage>,
     pub eviction: Vec<Eviction>,
     pub autoscale: Vec<Autoscale>,
     pub policy: Vec<Policy>,
@@ -104,6 +113,9 @@ impl Scenario {
             self.allocation_failure.len(),
             self.failing_extension.len(),
             self.restricted_size.len(),
+            self.size.len(),
+            self.image.len(),
+            self.quota.len(),
             self.eviction.len(),
             self.autoscale.len(),
             self.policy.iter().map(|policy| policy.extensions.len().max(1)).sum(),

@@ -35,6 +35,12 @@ pub fn flexible(capacity: u32) -> Value {
     models::flexible(uniform(capacity))
 }
 
+/// A set of one on a size that has room for its ephemeral OS disk.
+pub fn ephemeral() -> Value {
+    let set = models::with(uniform(1), "sku.name", "Standard_D2ds_v5");
+    models::with(set, "PROFILE.storageProfile.osDisk.diffDiskSettings.option", "Local")
+}
+
 pub fn interface() -> Value {
     json!({"location": "westeurope", "properties": {"ipConfigurations": [{"name": "main", "properties": {"subnet": {"id": subnet()}}}]}})
 }
@@ -42,7 +48,7 @@ pub fn interface() -> Value {
 /// A plain VM that uses the NIC named `pet`.
 pub fn machine() -> Value {
     json!({"location": "westeurope", "properties": {
-        "hardwareProfile": {"vmSize": "Standard_F2"},
+        "hardwareProfile": {"vmSize": "Standard_F2s_v2"},
         "osProfile": {"computerName": "pet", "adminUsername": "deployer", "adminPassword": models::PASSWORD},
         "storageProfile": models::at(&uniform(1), "PROFILE.storageProfile"),
         "networkProfile": {"networkInterfaces": [{"id": id("Network/networkInterfaces/pet")}]},

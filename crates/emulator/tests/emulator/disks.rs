@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::azure::{Azure, id, machine, uniform, web};
+use crate::azure::{Azure, id, machine, web};
 use crate::models::{at, only, with};
 
 const PLATFORM_KEY: &str = "EncryptionAtRestWithPlatformKey";
@@ -65,7 +65,7 @@ fn an_os_disk_grows_and_changes_its_keys_only_while_its_vm_is_deallocated() {
 #[test]
 fn an_ephemeral_disk_is_no_resource_rules_out_deallocation_and_is_lost_to_a_redeploy() {
     const OPTION: &str = "storageProfile.osDisk.diffDiskSettings.option";
-    let mut azure = Azure::with("", with(uniform(1), &format!("PROFILE.{OPTION}"), "Local"));
+    let mut azure = Azure::with("", crate::azure::ephemeral());
     let machine = azure.add_machine(with(machine(), &format!("properties.{OPTION}"), "Local"));
     let disk = os_disk(&mut azure, &machine);
     azure.refuses("GET", &disk, Value::Null, 404, "ResourceNotFound");

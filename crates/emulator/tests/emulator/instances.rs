@@ -250,7 +250,7 @@ fn an_instance_refuses_too_many_disks_and_a_bad_tag() {
 
 #[test]
 fn an_ephemeral_disk_gets_a_new_name_only_from_a_forced_reimage() {
-    let mut azure = Azure::with("", with(uniform(1), "PROFILE.storageProfile.osDisk.diffDiskSettings.option", "Local"));
+    let mut azure = Azure::with("", crate::azure::ephemeral());
     let names = [false, true, false].map(|force| {
         let name = |azure: &mut Azure| {
             azure.get(&web("/virtualMachines/0"))["properties"]["storageProfile"]["osDisk"]["name"].take()

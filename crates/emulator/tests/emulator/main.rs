@@ -12,6 +12,7 @@ mod fuzz;
 mod instances;
 mod lag;
 mod monitoring;
+mod offers;
 mod persistence;
 mod rollouts;
 mod scenarios;

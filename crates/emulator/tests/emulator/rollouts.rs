@@ -321,7 +321,7 @@ fn an_extension_rollout_walks_the_instances_and_leaves_their_model_alone() {
 
 #[test]
 fn a_reimage_brings_a_newer_latest_to_an_ephemeral_disk_only_if_forced() {
-    let ephemeral = with(uniform(1), "PROFILE.storageProfile.osDisk.diffDiskSettings.option", "Local");
+    let ephemeral = crate::azure::ephemeral();
     for (model, forced, version) in
         [(uniform(1), false, "2.0.0"), (ephemeral.clone(), false, "1.0.0"), (ephemeral, true, "2.0.0")]
     {

@@ -41,7 +41,7 @@ fn a_fault_strikes_what_it_matches_as_often_as_it_says() {
         (response.status, response.header("retry-after") == Some("7"))
     };
     let (passed, struck) = ((200, false), (429, true));
-    let sizes = ["Standard_D4s_v5", "Standard_D4s_v3", "Standard_F2", "Standard_D4s_v3", "Standard_D4s_v4"];
+    let sizes = ["Standard_D4s_v5", "Standard_D4s_v3", "Standard_F2s_v2", "Standard_D4s_v3", "Standard_D4s_v4"];
     assert_eq!(sizes.map(&mut send), [passed, struck, passed, struck, passed]);
     assert_eq!(azure.requests_since(0).iter().filter(|request| request.faulted).count(), 2);
 }

@@ -12,6 +12,7 @@ mod models;
 #[path = "../emulator/replay/mod.rs"]
 mod replay;
 
+mod catalogues;
 mod exceptions;
 mod preludes;
 mod requests;
@@ -26,8 +27,8 @@ use serde_json::Value;
 
 use exceptions::EXCEPTIONS;
 
-/// Recordings of routes that the emulator does not model, or has only a sample of.
-const NOT_REPLAYED: [&str; 4] = ["monitor-metrics", "resource-skus-excerpt", "uniform-run-command", "usages"];
+/// Recordings of routes that the emulator does not model.
+const NOT_REPLAYED: [&str; 2] = ["monitor-metrics", "uniform-run-command"];
 
 fn main() -> ExitCode {
     let files = recordings(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/recordings"));
@@ -74,6 +75,9 @@ struct Outcome {
 
 fn check(file: &Path) -> Outcome {
     let mut exchanges: Vec<Value> = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
+    if let Some(unexplained) = catalogues::differences(name(file), &exchanges) {
+        return Outcome { unexplained, ..Outcome::default() };
+    }
     exchanges.iter_mut().for_each(requests::restore);
     let mut azure = replay::world_for(&exchanges);
     preludes::prepare(&mut azure, name(file), &exchanges);

@@ -46,6 +46,10 @@ pub fn prepare(azure: &mut Azure, name: &str, exchanges: &[Value]) {
         "errors-async-failure-on-create" => {
             let storage = at(&first["response_body"], "PROFILE.storageProfile");
             let image = json!({"location": "eastus", "properties": {"storageProfile": {"osDisk": storage["osDisk"], "dataDisks": storage["dataDisks"]}}});
+            // The image says 29 GB. It was captured from a platform image, of which the smallest has 30.
+            let source = format!("{group}/providers/Microsoft.Compute/disks/source");
+            azure.done("PUT", &source, json!({"location": "eastus", "properties": {"diskSizeGB": 30}}));
+            let image = with(image, "properties.storageProfile.osDisk.managedDisk.id", source);
             azure.done("PUT", storage["imageReference"]["id"].as_str().unwrap(), image);
         }
         "uniform-linux-data-disks-patch" => {

@@ -28,7 +28,8 @@ async fn check_new(bench: &Bench, policy: Option<Policy>) -> (Option<Message>, D
 #[tokio::test]
 async fn a_new_set_is_waited_for_only_with_the_block() {
     for kind in [MANUAL, FLEX] {
-        assert_eq!(check_new(&Bench::new(kind, 3, ""), Some(Policy::default())).await, (None, Duration::ZERO));
+        let (error, soaked) = check_new(&Bench::new(kind, 3, ""), Some(Policy::default())).await;
+        assert_eq!((error, soaked.as_secs_f64().round()), (None, 300.0));
         assert_eq!(check_new(&Bench::new(kind, 0, ""), Some(Policy::default())).await, (None, Duration::ZERO));
         let sick = Bench::new(kind, 3, "[[unhealthy]]");
         sick.world().advance(Duration::from_secs(30));

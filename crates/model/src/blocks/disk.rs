@@ -112,7 +112,11 @@ pub(crate) fn data_disks(kind: SetKind) -> Field {
     let lun = number("lun", "The disk's slot, unique among the data disks.").format(Format::Range(0, 2000)).at("lun");
     let own = match kind {
         SetKind::Flex => fields![lun.kept().default(0), size(32767).kept().unset_as(0)],
-        _ => fields![lun.required(), size(32767).required(), text("name", "The disk's name.").at("name")],
+        _ => fields![
+            lun.required(),
+            size(32767).required(),
+            text("name", "Azure refuses one on a scale set.").at("name")
+        ],
     };
     let speed = |name, doc, wire| number(name, doc).kept().unset_as(0).format(POSITIVE).at(wire);
     many(fields![
@@ -139,6 +143,10 @@ pub(crate) fn data_disks(kind: SetKind) -> Field {
         }
     })
     .rule(never_shrinks)
+    // Reported in azurerm#23275.
+    .rule(|c| {
+        c.error_if(c.is_set("name")?, "name", "Azure names a scale set's disks itself, and refuses this. Remove it.")
+    })
     .rule(|c| tunable(c, "disk_iops_read_write"))
     .rule(|c| tunable(c, "disk_mbps_read_write"))
     .rule(move |c| {

@@ -79,3 +79,18 @@ pub(crate) fn risky_move(c: &View) -> Checked {
          marketplace plans. If it does, nothing changes; replace the scale set with -replace.",
     )
 }
+
+/// Reported in azure-docs#89791 and others, and documented nowhere. `marketplace` is set only for such an image.
+pub(crate) fn kind_stays(own: &'static str, marketplace: &'static str) -> impl Fn(&View) -> Checked {
+    move |c| {
+        let [was_own, was_sold] = [own, marketplace].map(|path| !c.was(path).is_blank());
+        // The new id may be unknown, so only the marketplace side is read.
+        let is_sold = c.is_set(marketplace)?;
+        c.warn_if(
+            (was_own && is_sold) || (was_sold && !is_sold),
+            own,
+            "Azure has refused to change a scale set between a marketplace image and one of your own. If it does, \
+             nothing changes; replace the scale set with -replace.",
+        )
+    }
+}

@@ -82,6 +82,6 @@ fn verdict(subject: &str, settings: &Value, worst: Disruption, sentences: &[Stri
 }
 
 /// Of a set or a VM.
-fn title(resource: &Value) -> String {
+pub fn title(resource: &Value) -> String {
     SetName::new(resource.get("name").text(), resource.get("resource_group_name").text()).with_group()
 }

@@ -29,6 +29,7 @@ pub(super) fn resource() -> Resource {
         upgrade_policy::with_os_upgrade_rules(set, "automatic_os_upgrade", "storage_profile_image_reference.version")
             .rule(policy_only_when_rolling)
             .rule(can_boot)
+            .rule(image::kind_stays("storage_profile_image_reference.id", "storage_profile_image_reference.publisher"))
             .rule(can_log_in)
             .rule(|c| {
                 let unused = c.is_set("eviction_policy")? && c.text("priority")? != "Low";

@@ -3,6 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use crate::block::{Block, fields, one};
+use crate::blocks::os_profile::with_login;
 use crate::blocks::placement::leavable;
 use crate::blocks::{
     common, disk, extension, identity, image, os_profile, patching, placement, profile, rollout, security,
@@ -26,7 +27,7 @@ pub const ADDRESSES: [&str; 4] =
 const AGENT_UPDATES: &str = "vm_agent_platform_updates_enabled";
 const ATTACHED_DISK: &str = "os_managed_disk_id";
 
-/// A VM that boots from an existing disk has no OS profile to hold these.
+/// A VM that boots from an existing disk or a specialized image has no OS profile to hold these.
 pub(crate) const NEEDS_AN_IMAGE: &[&str] = &[
     "allow_extension_operations",
     "automatic_updates_enabled",
@@ -65,7 +66,7 @@ pub(super) fn resource(os: Os) -> Resource {
         },
     ];
     let block = with_rules(one(all))
-        .rule(from_image(os_profile::name_fits("computer_name", host_name)))
+        .rule(from_image(with_login(os_profile::name_fits("computer_name", host_name))))
         .recompute(|planned, prior| {
             if planned.get("network_interface_ids") != prior.get("network_interface_ids") {
                 ADDRESSES.into_iter().for_each(|name| planned.set(name, Value::Computed));
@@ -76,13 +77,13 @@ pub(super) fn resource(os: Os) -> Resource {
         Os::Linux => (
             "azurerm_linux_virtual_machine",
             "A Linux VM, alone or in a Flexible scale set.",
-            block.rule(from_image(os_profile::linux_login)),
+            block.rule(from_image(with_login(os_profile::linux_login))),
         ),
         Os::Windows => (
             "azurerm_windows_virtual_machine",
             "A Windows VM, alone or in a Flexible scale set.",
             block
-                .rule(from_image(os_profile::required_when_new("admin_password")))
+                .rule(from_image(with_login(os_profile::required_when_new("admin_password"))))
                 .rule(patching::hotpatching(false))
                 .rule(patching::needs_windows_update)
                 .rule(|c| {
@@ -218,7 +219,7 @@ fn operating_system(os: Os, host_name: Format) -> Vec<Field> {
         agent_updates(os),
     ];
     let account = fields![
-        Field { presence: Presence::Optional, ..os_profile::username().format(user) },
+        os_profile::optional_username().format(user),
         os_profile::password(password),
         os_profile::custom_data(),
         text("computer_name", "The host name; the VM's name if omitted.").kept().format(host_name).at("computerName"),
@@ -296,12 +297,8 @@ fn with_rules(vm: Block) -> Block {
         .rule(patching::needs_agent)
         .rule(os_profile::agent_for_extensions("allow_extension_operations", "provision_vm_agent"))
         .rule(from_image(image::at_least_one))
+        .rule(from_image(os_profile::login_or_specialized))
         .rule(from_image(|c| {
-            c.error_if(
-                !c.is_set("admin_username")?,
-                "admin_username",
-                "A VM made from an image needs admin_username.",
-            )?;
             c.error_if(
                 !c.is_set("os_disk.storage_account_type")?,
                 "os_disk.storage_account_type",
@@ -366,7 +363,9 @@ fn finish(body: &mut Json, vm: &Value, os: &str) {
     security::derive_type(body, "properties");
     os_profile::name_as_default(body, vm, "properties.osProfile", "computerName");
     if vm.get("admin_username").is_blank() {
-        json::set(body, &format!("{DISK}.createOption"), "Attach");
+        if vm.get("source_image_id").is_blank() {
+            json::set(body, &format!("{DISK}.createOption"), "Attach");
+        }
         json::remove(body, "properties.osProfile");
     }
 }

@@ -43,6 +43,7 @@ pub(super) fn scale_set(kind: SetKind, own: Vec<Field>) -> Block {
         .fold(one(all), |set, rules| rules(set));
     any_scale_set(set, kind, "network_interface", "data_disk")
         .rule(image::at_most_one)
+        .rule(image::kind_stays("source_image_id", "source_image_reference"))
         .rule(scaling::rebalancing_rules)
         .finish(os_profile::prefix_from_name)
         .finish(|body, _| security::derive_type(body, PROFILE))

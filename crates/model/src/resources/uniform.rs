@@ -4,6 +4,7 @@ use serde_json::Value as Json;
 
 use super::scale_set::{os_disk_of_set, scale_set};
 use crate::block::fields;
+use crate::blocks::os_profile::with_login;
 use crate::blocks::{
     PROFILE, disk, health, identity, image, os_profile, placement, profile, scaling, security, upgrade_policy,
 };
@@ -32,11 +33,21 @@ pub(crate) const ROLLED_BY_AZURERM: &[&str] = &[
     "extensions_time_budget",
 ];
 
+/// A set with a specialized image has no OS profile to hold these.
+pub(crate) const NEEDS_A_LOGIN: &[&str] = &[
+    UPDATES,
+    "disable_password_authentication",
+    "enable_automatic_updates",
+    "extension_operations_enabled",
+    "provision_vm_agent",
+];
+
 pub(super) fn resource(os: Os) -> Resource {
     let kind = SetKind::Uniform(os);
     let set = scale_set(kind, own_fields(os))
         .rule(image::at_least_one)
-        .rule(os_profile::name_fits_prefix(os))
+        .rule(os_profile::login_or_specialized)
+        .rule(with_login(os_profile::name_fits_prefix(os)))
         .rule(os_profile::agent_for_extensions("extension_operations_enabled", "provision_vm_agent"))
         .rule(upgrade_policy::os_policy_needs_mode)
         .finish(finish);
@@ -45,12 +56,12 @@ pub(super) fn resource(os: Os) -> Resource {
         Os::Linux => (
             "azurerm_linux_virtual_machine_scale_set",
             "A scale set of Linux instances, in Uniform orchestration.",
-            set.rule(os_profile::linux_login).finish(|body, _| disk::set_os_type(body, "Linux")),
+            set.rule(with_login(os_profile::linux_login)).finish(|body, _| disk::set_os_type(body, "Linux")),
         ),
         Os::Windows => (
             "azurerm_windows_virtual_machine_scale_set",
             "A scale set of Windows instances, in Uniform orchestration.",
-            set.rule(os_profile::required_when_new("admin_password"))
+            set.rule(with_login(os_profile::required_when_new("admin_password")))
                 .rule(windows_updates)
                 .settle(keep_updates_flag)
                 .finish(|body, _| disk::set_os_type(body, "Windows")),
@@ -114,7 +125,7 @@ fn operating_system(os: Os) -> Vec<Field> {
         ],
     };
     let first_boot = fields![
-        os_profile::username().replaces(),
+        os_profile::optional_username().replaces(),
         os_profile::password(Format::Any),
         os_profile::custom_data(),
         os_profile::prefix(os),
@@ -124,7 +135,10 @@ fn operating_system(os: Os) -> Vec<Field> {
     with_effect(Effect::Reimage, first_boot)
 }
 
-fn finish(body: &mut Json, _: &Value) {
+fn finish(body: &mut Json, set: &Value) {
+    if set.get("admin_username").is_blank() {
+        json::remove(body, &format!("{}.osProfile", vmss_compute::PROFILE));
+    }
     json::set(body, "sku.tier", "Standard");
     json::set(body, "properties.orchestrationMode", "Uniform");
 }

@@ -6,6 +6,7 @@ use serde_json::Value as Json;
 use vmss_arm::{Error, Operation, Request, Route};
 use vmss_fleet::Surroundings;
 use vmss_model::{Call, Diagnostic, Family, PENDING};
+use vmss_preflight::Demand;
 use vmss_rollout::{Event, Message};
 
 use super::{Response, Stored, Transition, extension, machine};
@@ -33,6 +34,8 @@ impl Provider {
         if whole.as_ref().is_some_and(|whole| target.within(whole).is_some()) {
             return Err(exists(&target));
         }
+        target.check_write(transition, "create").await?;
+        let successor = transition.successor();
         let mut transition = transition.clone();
         transition.planned.set("id", target.id.to_string().into());
         transition.prior.private.memory.holds_every_secret = true;
@@ -46,7 +49,7 @@ impl Provider {
         if let Family::Machine(_) = resource.family {
             machine::check_membership(&self.client, &target.ctx, &nothing, &planned).await?;
         }
-        let Sent { landed, error } = put(&target, resource.create_body(&planned, config)).await;
+        let Sent { landed, error } = put(&target, resource.create_body(&planned, config), successor).await;
         if !landed {
             return Ok(Response { stored: Stored::default(), diagnostics: error.into_iter().collect() });
         }
@@ -72,14 +75,16 @@ fn exists(target: &Target) -> Diagnostic {
     target.failed("create", advice)
 }
 
-async fn put(target: &Target<'_>, body: Json) -> Sent {
+async fn put(target: &Target<'_>, body: Json, demand: Option<&Demand>) -> Sent {
     let (mut landed, mut registering) = (false, false);
     let result = loop {
         let request = Request::put(target.route(), body.clone());
         // Once it is ours, a repeat must be allowed to overwrite it.
         let request =
             if landed || target.resource.family == Family::StandbyPool { request } else { request.if_none_match() };
-        let result = match target.client().send(&target.ctx, request).await {
+        let sent = target.client().send(&target.ctx, request).await;
+        demand.into_iter().for_each(|demand| target.provider.preflight.note_built(demand));
+        let result = match sent {
             Ok(accepted) => {
                 landed = true;
                 accepted.operation.wait(&target.ctx).await

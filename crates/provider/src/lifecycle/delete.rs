@@ -26,10 +26,11 @@ impl Provider {
         let Some(live) = target.fetch_whole().await.map_err(failed)?.filter(is_there) else {
             return Ok(Response::default());
         };
+        if matches!(resource.family, Family::ScaleSet(_)) && intent.purpose == Purpose::CreateWithoutReplacing {
+            return Err(target.failed("replace", REPLACEMENT_REFUSED));
+        }
+        target.check_delete(transition, &live).await?;
         let removed = match resource.family {
-            Family::ScaleSet(_) if intent.purpose == Purpose::CreateWithoutReplacing => {
-                return Err(target.failed("replace", REPLACEMENT_REFUSED));
-            }
             Family::ScaleSet(kind) => {
                 drain_for_replacement(&mut target, transition, &live).await?;
                 scale_set(&target, kind, &live).await.map_err(failed)
@@ -38,7 +39,10 @@ impl Provider {
             Family::Machine(_) => machine::delete(&target, &live).await,
             Family::StandbyPool => target.send_delete(false).await.map_err(failed),
         };
-        let Err(error) = removed else { return Ok(Response::default()) };
+        let Err(error) = removed else {
+            transition.successor().into_iter().for_each(|successor| self.preflight.note_vacated(successor));
+            return Ok(Response::default());
+        };
         let last = target.afterwards();
         match last.fetch().await {
             Ok(None) => Ok(Response::unchanged(Stored::default(), Diagnostic { severity: Severity::Warning, ..error })),

@@ -5,12 +5,13 @@ use vmss_arm::Stop;
 use vmss_model::Diagnostic;
 use vmss_rollout::End;
 
+use super::rollout::Ground;
 use super::{Response, Stored, Transition, rollout};
 use crate::private::{Leftover, Purpose};
 use crate::target::Target;
 
 pub(super) async fn create(target: &Target<'_>, transition: &Transition<'_>, set: &Json) -> Response {
-    let (mut response, _) = rollout::run(target, transition, Some(set)).await;
+    let (mut response, _) = rollout::run(target, transition, Ground::SetOfExtension(set)).await;
     let private = &response.stored.private;
     // A request that was cut off may land yet. If it never does, the next refresh drops the id.
     let may_land = target.provider.cancel.is_cancelled() || private.history.ledger.is_due();
@@ -31,7 +32,7 @@ pub(super) async fn delete(
         transition.prior.private = Default::default();
         target.provider.foresee_rollout(&target.ctx, &mut transition).await?;
     }
-    let (mut response, end) = rollout::run(target, &transition, Some(set)).await;
+    let (mut response, end) = rollout::run(target, &transition, Ground::SetOfExtension(set)).await;
     let is_removed = response.stored.private.leftover == Some(Leftover::HalfRemoved);
     let is_gated = target.stance(&transition.prior).strategy.is_gated();
     let Some(error) = response.diagnostics.iter_mut().find(|said| said.is_error()) else {

@@ -5,7 +5,8 @@ use vmss_arm::Context;
 use vmss_model::{Call, Diagnostic, Family, Ignored, PENDING, Plan, Resource, Value, forecast, membership};
 use vmss_rollout::Standing;
 
-use super::checks::check_subscription;
+use super::checks::Checked;
+use super::checks::place::check_subscription;
 use super::{Planned, Stored, Transition, machine, power};
 use crate::Provider;
 use crate::private::{Intent, Leftover, Purpose};
@@ -34,14 +35,19 @@ impl Provider {
         let intent = Intent { purpose, provenance: plan.provenance.clone(), ignored, ..Intent::default() };
         let mut transition = Transition { resource, prior, planned: plan.planned.clone(), config, intent };
 
-        // Terraform plans again during apply, when the provider's own settings are known.
-        let is_premature = self.provisional && transition.prior.state.is_null();
         if is_replacement && purpose == Purpose::CreateWithoutReplacing {
             plan.diagnostics.extend(forecast::of_forced_replacement(&plan.planned));
-        } else if (plan.planned != transition.prior.state || !plan.changes.is_empty()) && !is_premature {
-            let said = self.foresee(&mut transition, &plan).await;
-            plan.diagnostics.extend(said.unwrap_or_else(Some));
+        } else if plan.planned != transition.prior.state || !plan.changes.is_empty() {
+            let mut said = self.foresee(&mut transition, &plan).await.unwrap_or_else(Some);
             plan.planned.clone_from(&transition.planned);
+            let mut checked = Checked::default();
+            if !said.iter().chain(&plan.diagnostics).any(Diagnostic::is_error) {
+                checked = self.check_plan(&mut transition, (&plan, as_written), is_replacement).await;
+            }
+            if let (Some(forecast), Some(caveat)) = (&mut said, &checked.caveat) {
+                forecast.detail += caveat;
+            }
+            plan.diagnostics.extend(said.into_iter().chain(checked.diagnostics));
         }
         // The forecast of a change that concerns them has said so already.
         let is_told =
@@ -96,6 +102,10 @@ impl Provider {
         let (resource, prior, planned) = (transition.resource, &transition.prior.state, &plan.planned);
         let (is_new, is_replaced) = (prior.is_null(), plan.replacements().next().is_some());
         let ctx = self.context(resource.family.timeout(planned, Call::Read));
+        // Terraform plans again during apply, when the provider's own settings are known.
+        if is_new && self.provisional {
+            return Ok(None);
+        }
         if is_new {
             self.check_location(&ctx, planned).await?;
         }

@@ -3,6 +3,7 @@
 
 use serde_json::Value as Json;
 use vmss_arm::{ResourceId, Secrets};
+use vmss_compute::{OS_DISK, json};
 use vmss_fleet::{Hooks, Surroundings, Write, Writer};
 use vmss_model::{Diagnostic, Edit, PENDING, Requests, Value};
 use vmss_rollout::{Direction, End, Hook, Outcome};
@@ -17,14 +18,33 @@ const BLOCKED_BY_ITS_OWN_ROLLOUT: &str = "\nAn extension resource has changed th
     reverting it is not enough, because Terraform applies the scale set first. So remove the rollout \
     block for the apply that reverts it, then put the block back and apply again.";
 
+/// What an apply has read before its rollout.
+#[derive(Clone, Copy)]
+pub(super) enum Ground<'a> {
+    /// The size of a new image's OS disk, if the set's is to follow it.
+    OwnSet {
+        least_disk_gb: Option<u64>,
+    },
+    SetOfExtension(&'a Json),
+}
+
 struct Writes<'a> {
+    ground: Ground<'a>,
     set: &'a ResourceId,
     requests: &'a Requests<'a>,
 }
 
 impl Writer for Writes<'_> {
     fn write(&self, direction: Direction, stage: usize, live: &Json) -> Result<Option<Write>, String> {
-        self.addressed(self.requests.request(direction, stage, live)?)
+        let mut edit = self.requests.request(direction, stage, live)?;
+        // The size is no change of its own, or a rollback, which cannot undo it, would have to move every instance.
+        if let (Some(Edit { body, .. }), Ground::OwnSet { least_disk_gb: Some(least) }) = (&mut edit, self.ground)
+            && json::at(body, OS_DISK)["diskSizeGB"].as_u64().is_some_and(|size| size < least)
+            && direction == Direction::Forward
+        {
+            json::set(body, &format!("{OS_DISK}.diskSizeGB"), least);
+        }
+        self.addressed(edit)
     }
 
     fn hand_back(&self, live: &Json) -> Result<Option<Write>, String> {
@@ -62,15 +82,15 @@ impl Transition<'_> {
     }
 }
 
-/// `live_set` is the JSON of an extension's scale set. A deleted extension's state is returned all the same, with
-/// its private data saying that it is removed.
-pub(super) async fn run(target: &Target<'_>, transition: &Transition<'_>, live_set: Option<&Json>) -> (Response, End) {
+/// A deleted extension's state is returned all the same, with its private data saying that it is removed.
+pub(super) async fn run(target: &Target<'_>, transition: &Transition<'_>, ground: Ground<'_>) -> (Response, End) {
+    let live_set = if let Ground::SetOfExtension(set) = ground { Some(set) } else { None };
     let impact = transition.impact(&target.provider.features, transition.shape(live_set));
     let (course, forecast) = impact.foresee();
     let promise = transition.intent.promise.clone().unwrap_or(forecast);
     let (set, ctx, stance) = (target.set(), target.allowed(promise.ample_time), course.goal.stance);
     let program = (course.goal, transition.prior.private.history.ledger.clone(), promise);
-    let writes = Writes { set: &set, requests: &course.requests };
+    let writes = Writes { ground, set: &set, requests: &course.requests };
     let surroundings = transition.surroundings(target.provider);
     let mut outcome = vmss_fleet::update(target.client(), &ctx, &set, program, &writes, &surroundings).await;
 

@@ -5,6 +5,7 @@ use vmss_arm::Error;
 use vmss_model::{Call, Diagnostic, Family, PENDING, Path, Update, Value, list};
 use vmss_rollout::Event;
 
+use super::rollout::Ground;
 use super::{Response, Stored, Transition, machine, rollout, write};
 use crate::Provider;
 use crate::target::Target;
@@ -35,14 +36,17 @@ impl Provider {
         let Transition { resource, prior, planned, .. } = transition;
         let mut target = self.target(resource, prior.state.get("id").text(), planned, Call::Update)?;
         let _turn = target.lock("update").await?;
+        let least_disk_gb = target.check_write(transition, "update").await?.least_disk_gb;
         let mut basis = prior.clone();
         let written = match resource.family {
             Family::Extension => {
                 let set = target.fetch_whole().await.map_err(|error| target.failed("update", error))?;
                 let set = set.ok_or_else(|| target.failed("update", "Its scale set no longer exists. Plan again."))?;
-                return Ok(rollout::run(&target, transition, Some(&set)).await.0);
+                return Ok(rollout::run(&target, transition, Ground::SetOfExtension(&set)).await.0);
             }
-            _ if resource.has_instances(planned) => return Ok(rollout::run(&target, transition, None).await.0),
+            _ if resource.has_instances(planned) => {
+                return Ok(rollout::run(&target, transition, Ground::OwnSet { least_disk_gb }).await.0);
+            }
             Family::Machine(_) => machine::update(&target, transition, &mut basis.private.leftover).await,
             _ => write::attempt(&target, transition.between(&prior.state, planned)).await.written(&target),
         };

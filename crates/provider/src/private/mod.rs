@@ -5,6 +5,7 @@ mod format_1;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 use vmss_model::{Autoscaler, History, Ignored, Memory, PENDING, Provenance, Resource, Value};
+use vmss_preflight::Change;
 use vmss_rollout::Forecast;
 
 const KEY: &str = "vmss";
@@ -45,6 +46,8 @@ pub(crate) struct Intent {
     pub autoscaler: Autoscaler,
     /// The forecast that the plan showed.
     pub promise: Option<Forecast>,
+    /// What to ask Azure about again before the first write.
+    pub change: Option<Box<Change>>,
 }
 
 /// The delete of a replacement is handed the plan of its create, which is the only way to tell it from a destroy.

@@ -6,7 +6,7 @@ use vmss_provider::Stored;
 
 use crate::every_argument::{each, for_every_type, lab_for};
 use crate::fleets::*;
-use crate::harness::{Action, Lab, UNKNOWN, provider};
+use crate::harness::{Action, Lab, UNKNOWN};
 use crate::samples::{self, FLEX, LINUX, health_extension, id, minimal, rolling};
 
 fn ceiling(most: &str) -> Json {
@@ -113,7 +113,7 @@ fn a_forbidden_replacement_is_refused_by_every_road() {
 
     // For -replace it plans an update, and then a create with that plan's private data.
     let (config, private) = (set.config.clone(), set.plan().planned.private);
-    lab.provider = provider(lab.wire.clone(), json!({ "tenant_id": UNKNOWN }), Default::default());
+    lab.reconfigure(json!({ "tenant_id": UNKNOWN }), Default::default());
     let mut replaced = lab.manage(LINUX, config);
     replaced.stored = Stored { state: Value::Null, private };
     replaced.plan().fails_with("needs more than max_disruption");

@@ -86,7 +86,10 @@ fn a_reimage_asks_for_a_new_ephemeral_disk_and_not_a_reset() {
     let ephemeral = json!({ "caching": "ReadOnly", "diff_disk_settings": { "option": "Local" } });
     for (disk, forced) in [(ephemeral, json!(true)), (json!({}), Json::Null)] {
         let lab = Lab::new();
-        let mut set = lab.create(LINUX, json!({ "os_disk": disk, "rollout": { "triggers": { "build": "1" } } }));
+        let mut set = lab.create(
+            LINUX,
+            json!({ "sku": "Standard_D2ds_v5", "os_disk": disk, "rollout": { "triggers": { "build": "1" } } }),
+        );
         set.change(json!({ "rollout": { "triggers": { "build": "2" } } })).converge();
         let reimages = lab.take_writes().into_iter().filter(|sent| sent.path.ends_with("/reimage"));
         let flags: Vec<_> = reimages.map(|sent| sent.body["forceUpdateOSDiskForEphemeral"].clone()).collect();

@@ -178,7 +178,13 @@ fn steps(resource: &Resource, argument: &Argument, samples: &[(&str, Json)]) -> 
 
 pub fn lab_for(type_name: &str) -> Lab {
     let lab = Lab::new();
-    lab.scenario("[timing]\ninstant = true");
+    // These tests are about delivering each argument, so Azure takes what only some sizes and images would.
+    let able = "[[size]]\nname = 'Standard_D2s_v5'\ncapabilities = { DiskControllerTypes = 'SCSI,NVMe' }";
+    let roomy = "[[size]]\nname = 'Standard_D8ds_v5'\n\
+        capabilities = { SupportedEphemeralOSDiskPlacements = 'CacheDisk,ResourceDisk,NvmeDisk' }";
+    lab.scenario(&format!(
+        "terms_accepted = true\n[timing]\ninstant = true\n[unknowns]\nimage_kind_can_change = true\n{able}\n{roomy}"
+    ));
     ["one", "two"].iter().for_each(|name| _ = lab.alert_rule(name, json!({})));
     for parent in samples::parents(type_name) {
         lab.manage(FLEX, parent).apply().ok();
@@ -239,8 +245,13 @@ fn every_argument_converges(type_name: &str) {
     let samples = samples::all(type_name);
     each(arguments(&resource.block).into_iter().map(|argument| (argument.path.join("."), argument)), |argument| {
         let mut steps = steps(resource, &argument, &samples);
-        let doubted = type_name == FLEX && argument.field.name.ends_with("_read_write");
-        assert_eq!(steps.is_empty(), doubted, "only what the plan warns of may lack a sample with room for it");
+        let doubted = (type_name == FLEX && argument.field.name.ends_with("_read_write"))
+            || argument.path == ["data_disk", "name"];
+        assert_eq!(
+            steps.is_empty(),
+            doubted,
+            "only what the plan warns of or refuses may lack a sample with room for it"
+        );
         // A pool lives where its scale set does.
         steps.truncate(if (type_name, argument.field.name) == (STANDBY_POOL, "location") { 1 } else { usize::MAX });
         walk(resource, &argument, &steps);

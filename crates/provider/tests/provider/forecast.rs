@@ -221,9 +221,8 @@ fn a_rollout_that_lacks_time_a_way_back_or_a_health_source_says_so() {
 #[test]
 fn an_ephemeral_os_disk_is_lost_to_a_resize_and_cannot_wait_out_a_deallocation() {
     let lab = Lab::new();
-    let ephemeral = json!({ "os_disk": { "caching": "ReadOnly", "diff_disk_settings": { "option": "Local" } } });
-    let mut set = lab.create(LINUX, ten(patched(rolling(LINUX), &ephemeral)));
-    set.change(json!({ "sku": "Standard_D4s_v5" })).plan().says("sku reimages 10 instances").says("OS disks are lost");
+    let mut set = lab.create(LINUX, ten(patched(rolling(LINUX), &ephemeral("sku"))));
+    set.change(json!({ "sku": "Standard_D4ds_v5" })).plan().says("sku reimages 10 instances").says("OS disks are lost");
     assert_eq!(apply_and_watch(&mut set), Seen([10, 0, 10, 2]));
     set.change(json!({ "proximity_placement_group_id": id("Compute/proximityPlacementGroups/one") }))
         .plan()

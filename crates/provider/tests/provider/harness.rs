@@ -88,6 +88,7 @@ pub struct Lab {
     pub wire: Arc<Wire>,
     pub runtime: Runtime,
     pub provider: Provider,
+    cancel: CancellationToken,
     provider_config: Json,
 }
 
@@ -102,7 +103,7 @@ impl Lab {
         let provider = provider(wire.clone(), provider_config.clone(), CancellationToken::new());
         // A paused clock jumps to the next timer, so waiting out a hang takes no time.
         let runtime = Builder::new_current_thread().enable_all().start_paused(true).build().unwrap();
-        let lab = Lab { wire, provider, provider_config, runtime };
+        let lab = Lab { wire, provider, cancel: CancellationToken::new(), provider_config, runtime };
         lab.scenario("");
         for (id, body) in samples::surroundings() {
             lab.arm("PUT", &id, body);
@@ -113,6 +114,17 @@ impl Lab {
     /// Replaces the scenario. The samples name vaults, galleries and the like that nobody makes.
     pub fn scenario(&self, toml: &str) {
         self.world().set_scenario(Scenario::from_toml(&format!("allow_dangling_references = true\n{toml}")).unwrap());
+    }
+
+    /// Terraform starts one for each plan and each apply, so none knows what an earlier one has read.
+    pub fn new_provider(&self) -> Provider {
+        provider(self.wire.clone(), self.provider_config.clone(), self.cancel.clone())
+    }
+
+    /// Gives every provider from now on these settings, and this Ctrl-C.
+    pub fn reconfigure(&mut self, provider_config: Json, cancel: CancellationToken) {
+        (self.provider_config, self.cancel) = (provider_config, cancel);
+        self.provider = self.new_provider();
     }
 
     pub fn world(&self) -> MutexGuard<'_, World> {
@@ -244,12 +256,12 @@ impl Managed<'_> {
         Private::open(&private.to_bytes(), self.resource, &self.stored.state).unwrap()
     }
 
-    fn ask_for_plan(&self, prior: Stored, as_written: &Value) -> Planned {
+    fn ask_for_plan(&self, provider: &Provider, prior: Stored, as_written: &Value) -> Planned {
         let mut config = as_written.clone();
         for name in self.ignore_changes.iter().filter(|_| !prior.state.is_null()) {
             config.set(name, prior.state.get(name).clone());
         }
-        self.lab.runtime.block_on(self.lab.provider.plan(self.resource, prior, &config, as_written))
+        self.lab.runtime.block_on(provider.plan(self.resource, prior, &config, as_written))
     }
 
     pub fn import(&mut self, id: &str) -> Run {
@@ -279,7 +291,12 @@ impl Managed<'_> {
     }
 
     pub fn plan_without_refresh(&self) -> Run {
-        let plan = |prior| self.ask_for_plan(prior, &self.config());
+        self.plan_with(&self.lab.new_provider())
+    }
+
+    /// As one of the resources of a plan.
+    pub fn plan_with(&self, provider: &Provider) -> Run {
+        let plan = |prior| self.ask_for_plan(provider, prior, &self.config());
         let planned = plan(self.stored.clone());
         let mut run = Run { action: Action::Update, planned: planned.stored, diagnostics: planned.diagnostics };
         if self.stored.state.is_null() {
@@ -345,19 +362,19 @@ impl Managed<'_> {
     }
 
     pub fn apply_plan(&mut self, run: Run) -> Run {
-        self.apply_with(&self.lab.provider, run)
+        self.apply_with(&self.lab.new_provider(), run)
     }
 
     /// Fails the test if a successful apply contradicts its plan, which the legacy flag hides from Terraform.
-    fn apply_with(&mut self, provider: &Provider, mut run: Run) -> Run {
+    pub fn apply_with(&mut self, provider: &Provider, mut run: Run) -> Run {
         if run.action == Action::Replace && !run.failed() {
-            run.diagnostics.extend(self.delete(&run.planned.private).diagnostics);
+            run.diagnostics.extend(self.delete_with(provider, &run.planned.private).diagnostics);
         }
         if run.failed() || run.action == Action::Nothing {
             return run;
         }
         // Terraform plans again, and applies that plan.
-        let again = self.ask_for_plan(self.stored.clone(), &self.config());
+        let again = self.ask_for_plan(provider, self.stored.clone(), &self.config());
         run.diagnostics.extend(again.diagnostics.into_iter().filter(Diagnostic::is_error));
         if run.failed() {
             return run;
@@ -378,6 +395,10 @@ impl Managed<'_> {
             // The mode that a killed apply left goes back, which no plan can show while it is ignored.
             contradicted
                 .retain(|line| !(line.starts_with("upgrade_mode:") && self.ignore_changes.contains(&"upgrade_mode")));
+            // The plan has said so in a warning.
+            contradicted.retain(|line| {
+                !(line.starts_with("os_disk.disk_size_gb:") && run.text().contains("follows the new image"))
+            });
             assert!(contradicted.is_empty(), "the apply contradicts its plan: {contradicted:#?}");
         }
         run
@@ -402,7 +423,7 @@ impl Managed<'_> {
     }
 
     pub fn destroy(&mut self) -> Run {
-        let planned = self.ask_for_plan(self.stored.clone(), &Value::Null);
+        let planned = self.ask_for_plan(&self.lab.new_provider(), self.stored.clone(), &Value::Null);
         let mut run = Run { diagnostics: planned.diagnostics, ..Run::default() };
         if !run.failed() {
             run.diagnostics.extend(self.delete(&planned.stored.private).diagnostics);
@@ -412,13 +433,13 @@ impl Managed<'_> {
 
     /// `private` is that of the plan, which in a replacement is the create's.
     pub fn delete(&mut self, private: &Private) -> Run {
+        self.delete_with(&self.lab.new_provider(), private)
+    }
+
+    pub fn delete_with(&mut self, provider: &Provider, private: &Private) -> Run {
         let nothing = Stored { state: Value::Null, private: self.carried(private) };
-        let answer = self.lab.runtime.block_on(self.lab.provider.apply(
-            self.resource,
-            self.stored.state.clone(),
-            nothing,
-            &Value::Null,
-        ));
+        let answer =
+            self.lab.runtime.block_on(provider.apply(self.resource, self.stored.state.clone(), nothing, &Value::Null));
         self.save(answer.stored);
         Run { diagnostics: answer.diagnostics, ..Run::default() }
     }

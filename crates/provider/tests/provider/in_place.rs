@@ -170,8 +170,7 @@ fn another_image_offer_is_in_place_with_a_warning_and_a_refusal_is_readable() {
 
 #[test]
 fn the_other_changes_that_azure_takes_are_in_place() {
-    let ephemeral = json!({ "os_disk": { "caching": "ReadOnly", "diff_disk_settings": { "option": "Local" } } });
-    let moved = |size: &str| json!({ size: "Standard_D4s_v5", "os_disk": { "diff_disk_settings": { "placement": "ResourceDisk" } } });
+    let moved = |size: &str| json!({ size: "Standard_D4ds_v5", "os_disk": { "diff_disk_settings": { "placement": "ResourceDisk" } } });
     let mix = json!({ "sku_name": "Mix", "sku_profile": { "allocation_strategy": "LowestPrice", "vm_sizes": ["Standard_D2s_v5"] } });
     let near = json!({ "proximity_placement_group_id": id("Compute/proximityPlacementGroups/one") });
     let cases = [
@@ -180,8 +179,8 @@ fn the_other_changes_that_azure_takes_are_in_place() {
         (LINUX, json!({ "single_placement_group": false }), json!({ "zones": ["1", "2"] })),
         (LEGACY, json!({ "single_placement_group": false, "zones": ["1"] }), json!({ "zones": ["1", "2"] })),
         (LEGACY, json!({}), json!({ "single_placement_group": false })),
-        (LINUX, ephemeral.clone(), moved("sku")),
-        (FLEX, ephemeral, moved("sku_name")),
+        (LINUX, ephemeral("sku"), moved("sku")),
+        (FLEX, ephemeral("sku_name"), moved("sku_name")),
         (FLEX, json!({}), mix),
         (WINDOWS, json!({}), near.clone()),
         (LEGACY, json!({}), near),
@@ -268,7 +267,7 @@ fn nvme_disks_and_linux_licences_reach_azure() {
         let disk =
             json!({ "caching": "ReadOnly", "diff_disk_settings": { "option": "Local", "placement": "NvmeDisk" } });
         let set = lab
-            .create(type_name, json!({ "disk_controller_type": "NVMe", "license_type": "RHEL_BYOS", "os_disk": disk }));
+            .create(type_name, json!({ size_argument(type_name): "Standard_D2ds_v6", "disk_controller_type": "NVMe", "license_type": "RHEL_BYOS", "os_disk": disk }));
         let found =
             ["storageProfile.diskControllerType", "licenseType", "storageProfile.osDisk.diffDiskSettings.placement"]
                 .map(|path| profile(&set, path));

@@ -8,6 +8,7 @@ mod alerts;
 mod azures_choices;
 mod batches;
 mod blame;
+mod checks;
 mod contract;
 mod delivery;
 mod every_argument;

@@ -194,10 +194,9 @@ fn a_bad_configuration_is_refused_at_plan_with_its_path() {
 fn a_change_that_azure_would_refuse_is_refused_at_plan() {
     let elsewhere = id("Network/virtualNetworks/other/subnets/one");
     let frozen = json!({ "upgrade_mode": "Automatic" });
-    let ephemeral = json!({ "os_disk": { "caching": "ReadOnly", "diff_disk_settings": { "option": "Local" } } });
     let bare = json!({ "sku_name": null, "instances": null, "source_image_reference": null });
     let cases: [(&[&str], Json, Json, &str); 10] = [
-        (VMS, ephemeral, json!({ "encryption_at_host_enabled": true }), "encryption_at_host_enabled"),
+        (&[LINUX_VM], ephemeral("size"), json!({ "encryption_at_host_enabled": true }), "encryption_at_host_enabled"),
         (&[FLEX], bare, json!({ "sku_name": "Standard_D2s_v5" }), "source_image_id"),
         (
             SETS,
@@ -244,7 +243,7 @@ fn a_change_that_azure_would_refuse_is_refused_at_plan() {
 #[test]
 fn a_guess_about_azure_is_a_warning_and_no_error() {
     let lab = Lab::new();
-    let sizes = json!({ "allocation_strategy": "LowestPrice", "vm_sizes": ["Standard_D2s_v5"] });
+    let sizes = json!({ "allocation_strategy": "LowestPrice", "vm_sizes": ["Standard_D2ds_v5"] });
     let ephemeral = json!({ "caching": "ReadOnly", "diff_disk_settings": { "option": "Local" } });
     let cases: Vec<Case> = vec![
         (
@@ -371,6 +370,6 @@ fn a_vm_that_exists_joins_or_leaves_only_a_set_that_turns_the_single_placement_g
 fn growing_a_sets_ephemeral_os_disk_is_doubted() {
     let lab = Lab::new();
     let disk = json!({ "caching": "ReadOnly", "disk_size_gb": 30, "diff_disk_settings": { "option": "Local" } });
-    let mut set = lab.create(FLEX, json!({ "os_disk": disk }));
+    let mut set = lab.create(FLEX, json!({ "sku_name": "Standard_D2ds_v5", "os_disk": disk }));
     set.change(json!({ "os_disk": { "disk_size_gb": 40 } })).plan().ok().says("sized only at creation");
 }

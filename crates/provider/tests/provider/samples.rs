@@ -147,6 +147,20 @@ pub fn minimal(type_name: &str) -> Json {
     patched(json!({ "name": "web", "resource_group_name": "samples", "location": "westeurope" }), &own)
 }
 
+/// The argument that holds the size, on any type but the legacy one.
+pub fn size_argument(type_name: &str) -> &'static str {
+    match type_name {
+        FLEX => "sku_name",
+        LINUX | WINDOWS => "sku",
+        _ => "size",
+    }
+}
+
+/// The patch for an ephemeral OS disk, with a size that has room for it.
+pub fn ephemeral(size: &str) -> Json {
+    json!({ size: "Standard_D2ds_v5", "os_disk": { "caching": "ReadOnly", "diff_disk_settings": { "option": "Local" } } })
+}
+
 pub fn script(name: &str) -> Json {
     json!({ "name": name, "publisher": format!("Example.{name}"), "type": name, "type_handler_version": "2.1" })
 }
@@ -290,8 +304,9 @@ fn full_set(after: &str) -> Json {
 }
 
 /// What cannot stand beside the full sample.
-fn spot() -> Json {
+fn spot(size: &str) -> Json {
     json!({
+        size: "Standard_D8ds_v5",
         "priority": "Spot", "eviction_policy": "Delete", "max_bid_price": 0.05, "boot_diagnostics": {},
         "source_image_reference": null, "source_image_id": id("Compute/galleries/one/images/one/versions/1.0.0"),
         "proximity_placement_group_id": id("Compute/proximityPlacementGroups/one"),
@@ -374,7 +389,7 @@ mod flexible {
             (
                 "spot",
                 together([
-                    spot(),
+                    spot("sku_name"),
                     offload(),
                     json!({ "network_api_version": "2022-11-01", "priority_mix": { "base_regular_count": 1 } }),
                 ]),
@@ -433,7 +448,10 @@ mod uniform {
         });
         vec![
             ("full", patched(together([full_set("provision_after_extensions"), full, own]), &speeds)),
-            ("spot", together([spot(), offload(), json!({ "spot_restore": { "enabled": true, "timeout": "PT30M" } })])),
+            (
+                "spot",
+                together([spot("sku"), offload(), json!({ "spot_restore": { "enabled": true, "timeout": "PT30M" } })]),
+            ),
             ("automatic", automatic),
             ("confidential", together([confidential(), json!({ "host_group_id": id("Compute/hostGroups/one") })])),
             ("no-agent", json!({ "provision_vm_agent": false, "extension_operations_enabled": false })),
@@ -527,7 +545,7 @@ mod machine {
         let hotpatch = json!({ "patch_mode": "AutomaticByPlatform", "source_image_reference": { "sku": "2025-datacenter-azure-edition" } });
         vec![
             ("full", together([full_profile(), full, own])),
-            ("spot", spot()),
+            ("spot", spot("size")),
             (
                 "confidential",
                 together([confidential(), json!({ "availability_set_id": id("Compute/availabilitySets/one") })]),

@@ -21,7 +21,7 @@ use vmss_emulator::{Health, InstanceFacts, Power, Scenario, World, digest};
 use vmss_provider::Stored;
 use vmss_rollout::{Hook, Mode};
 
-use crate::harness::{Action, Lab, Managed, Run, Sent, provider};
+use crate::harness::{Action, Lab, Managed, Run, Sent};
 use crate::samples::{id, minimal, patched};
 use estate::{Applied, Batch, Deed, Ending, Estate, Plan, Truth, Vm};
 use play::{Tally, play, seeds};
@@ -269,7 +269,7 @@ impl Estate for Emulated {
     fn apply(&mut self, mishap: Option<Mishap>) -> Applied {
         let (config, refreshed, plan) = self.planned.take().unwrap();
         let (cancel, backstage, is_told) = (CancellationToken::new(), self.backstage.clone(), self.is_told);
-        self.lab.provider = provider(self.lab.wire.clone(), self.setup.provider_arguments(), cancel.clone());
+        self.lab.reconfigure(self.setup.provider_arguments(), cancel.clone());
         let folder = backstage.lock().unwrap().folder.path().to_owned();
         std::fs::read_dir(&folder).unwrap().for_each(|file| std::fs::remove_file(file.unwrap().path()).unwrap());
         if let Some(Mishap::Failing(hook)) = mishap {
@@ -306,7 +306,7 @@ impl Estate for Emulated {
             _ => (if run.failed() { Ending::Red } else { Ending::Green }, set.stored),
         };
         self.stored = stored;
-        self.lab.provider = provider(self.lab.wire.clone(), self.setup.provider_arguments(), CancellationToken::new());
+        self.lab.reconfigure(self.setup.provider_arguments(), CancellationToken::new());
         self.lab.meddle(|_, _| {});
         self.backstage.lock().unwrap().set_scenario(&mut self.lab.world(), "");
         self.tell(|| format!("APPLY {ending:?}\n{}", run.text()));

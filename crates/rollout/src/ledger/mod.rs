@@ -10,6 +10,7 @@ mod blame;
 mod drift;
 mod event;
 mod inheritance;
+mod models;
 mod observe;
 mod record;
 mod standing;
@@ -85,7 +86,7 @@ pub struct Ledger {
 }
 
 /// An upgrade brings an instance the `model`, and only a new OS disk brings it the `disk`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Revision {
     model: u32,
     disk: u32,
@@ -155,7 +156,8 @@ struct Census {
     as_of: Option<Stamp>,
 }
 
-const MOST_EPOCHS: usize = 8;
+/// More than the ten models that Azure lets a set's instances have.
+const MOST_EPOCHS: usize = 16;
 
 impl Ledger {
     /// Whether the state that the caller holds is the baseline's. If not, it must keep the baseline's beside it.
@@ -290,6 +292,11 @@ impl Ledger {
         }
         (self.current, self.soaked) = (revision, None);
         self.epochs.push(Epoch { from, revision });
+    }
+
+    /// The one that had taken over by then, if that is known.
+    fn epoch_at(&self, time: Option<Stamp>) -> Option<&Epoch> {
+        self.epochs.iter().rev().find(|epoch| epoch.from.zip(time).is_some_and(|(from, time)| from <= time))
     }
 
     /// When the current revision took over, if that is known.

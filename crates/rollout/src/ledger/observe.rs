@@ -58,17 +58,14 @@ impl Ledger {
 
     /// An instance that has no record has the revision that it was born with.
     fn first_sight(&self, fleet: &Fleet, instance: &Instance) -> Record {
-        let epoch_at = |time: Option<Stamp>| {
-            self.epochs.iter().rev().find(|epoch| epoch.from.zip(time).is_some_and(|(from, time)| from <= time))
-        };
         let earliest = self.epochs.first().map_or(self.current, |epoch| epoch.revision);
-        let model = match epoch_at(instance.profile_time) {
+        let model = match self.epoch_at(instance.profile_time) {
             Some(epoch) => Held::Revision(epoch.revision.model),
             None if earliest.model == self.current.model && self.epochs.len() <= 1 => Held::Unknown,
             None => Held::Revision(earliest.model),
         };
         let [born_with, when_last_worked_on] = [instance.born, instance.provisioned.or(fleet.as_of)]
-            .map(|time| epoch_at(time).map_or(earliest, |epoch| epoch.revision).disk);
+            .map(|time| self.epoch_at(time).map_or(earliest, |epoch| epoch.revision).disk);
         // Work since a change may have given it a new disk.
         let is_sure = born_with == when_last_worked_on || born_with == self.current.disk;
         let changed_at = self.revised_at().max(self.open_drift().and_then(|drift| drift.since));

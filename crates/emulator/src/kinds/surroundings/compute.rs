@@ -103,7 +103,7 @@ pub(super) struct Image;
 
 impl Kind for Image {
     fn shape(&self) -> Shape {
-        Shape::asynchronous("Microsoft.Compute/images")
+        Shape::asynchronous(crate::offers::images::MANAGED)
     }
 
     fn admit(&self, _: &mut World, resource: &mut Resource, _: Option<&Resource>) -> Result {
@@ -149,6 +149,10 @@ impl Kind for Version {
         keep(resource, prior, "properties.publishingProfile.publishedDate", || world.now.to_string());
         let profile = json!({"excludeFromLatest": false, "replicaCount": 1, "storageAccountType": "Standard_LRS"});
         add_defaults(resource, json!({"publishingProfile": profile}));
+        let source = world.store.follow(&resource.body, "properties.storageProfile.source.id");
+        if let Some(size) = source.and_then(|image| image.body.integer("properties.storageProfile.osDisk.diskSizeGB")) {
+            resource.body.set("properties.storageProfile.osDiskImage.sizeInGB", size);
+        }
         // Target regions come back under their display names.
         for region in resource.body.items_mut("properties.publishingProfile.targetRegions") {
             let listed = catalog::location(&catalog::location_name(region.text("name").unwrap_or_default()));
@@ -157,5 +161,15 @@ impl Kind for Version {
             }
         }
         Ok(())
+    }
+
+    fn render(&self, _: &World, call: &Call, resource: &Resource, document: &mut Value) {
+        if call.expands("ReplicationStatus") {
+            let regions = resource.body.items("properties.publishingProfile.targetRegions").iter();
+            let summary =
+                regions.map(|region| json!({"region": region["name"], "state": "Completed", "progress": 100}));
+            let status = json!({"aggregatedState": "Completed", "summary": summary.collect::<Vec<_>>()});
+            document.set("properties.replicationStatus", status);
+        }
     }
 }

@@ -65,16 +65,26 @@ impl Kind for Signature {
     }
 }
 
+/// `plan` is as a set or a VM names it.
+pub(crate) fn has_accepted_terms(world: &World, subscription: &str, plan: &Value) -> bool {
+    let id =
+        Plan::new(subscription, ["publisher", "product", "name"].map(|part| plan.text(part).unwrap_or_default())).0;
+    world.store.get(&id).map_or(world.scenario.terms_accepted, |terms| terms.body.is_true("properties.accepted"))
+}
+
 /// The id of a plan's terms.
 struct Plan(Id);
 
 impl Plan {
     fn named_by(id: &Id, publishers: &str) -> Option<Self> {
         let (publisher, offer, plan) = (id.name_in(publishers)?, id.name_in("offers")?, id.name_in("plans")?);
-        Some(Self(Id::new(&format!(
-            "/subscriptions/{}/providers/{NAMESPACE}/offerTypes/virtualmachine/publishers/{publisher}/offers/{offer}/plans/{plan}/agreements/current",
-            id.subscription()
-        ))))
+        Some(Self::new(id.subscription(), [publisher, offer, plan]))
+    }
+
+    fn new(subscription: &str, [publisher, offer, plan]: [&str; 3]) -> Self {
+        Self(Id::new(&format!(
+            "/subscriptions/{subscription}/providers/{NAMESPACE}/offerTypes/virtualmachine/publishers/{publisher}/offers/{offer}/plans/{plan}/agreements/current",
+        )))
     }
 
     fn terms(&self, world: &World, call: &Call) -> Value {
@@ -85,7 +95,8 @@ impl Plan {
                 "publisher": id.name_in("publishers"), "product": id.name_in("offers"), "plan": id.name_in("plans"),
                 "licenseTextLink": format!("https://marketplace.{DATA_PLANE_DOMAIN}/license"),
                 "privacyPolicyLink": format!("https://marketplace.{DATA_PLANE_DOMAIN}/privacy"),
-                "retrieveDatetime": world.now.to_string(), "signature": crate::digest(&id.key()), "accepted": false,
+                "retrieveDatetime": world.now.to_string(), "signature": crate::digest(&id.key()),
+                "accepted": world.scenario.terms_accepted,
             }})
         })
     }

@@ -14,6 +14,8 @@ mod storage_endpoints;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
+pub(crate) use marketplace::has_accepted_terms;
+
 use super::{Kind, Shape};
 use crate::error::{Error, Result};
 use crate::id::Id;

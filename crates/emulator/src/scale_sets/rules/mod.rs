@@ -14,7 +14,7 @@ use policies::{check_health, check_policies};
 
 use super::merge::PROFILE;
 use crate::arm::{catalog, invalid_name, is_valid_name};
-use crate::common_members::{identity, profile};
+use crate::common_members::identity;
 use crate::error::{Error, Result, require};
 use crate::fleet::is_spot;
 use crate::json::Json;
@@ -28,7 +28,7 @@ const MAX_CUSTOM_DATA: usize = 87_380;
 pub(super) fn check(world: &World, model: &Value, is_new: bool) -> Result {
     let (properties, profile) = (model.at("properties"), model.at(PROFILE));
     let flexible = properties.is("orchestrationMode", "Flexible");
-    check_placement(world, model, flexible)?;
+    check_placement(model, flexible)?;
     if flexible && profile.is_null() {
         // Reported of Automatic, in azure-cli#30813.
         if let Some(mode) = properties.text("upgradePolicy.mode").filter(|mode| !mode.eq_ignore_ascii_case("Manual")) {
@@ -85,11 +85,11 @@ pub(super) fn capacity_limit(model: &Value) -> i64 {
     if model.is_true("properties.singlePlacementGroup") { 100 } else { MAX_CAPACITY }
 }
 
-fn check_placement(world: &World, model: &Value, flexible: bool) -> Result {
+fn check_placement(model: &Value, flexible: bool) -> Result {
     let (properties, place, zones) =
         (model.at("properties"), model.text("location").unwrap_or_default(), model.texts("zones"));
     in_range(model, "sku.capacity", 0..=capacity_limit(model))?;
-    catalog::check_placement(&world.scenario, place, model.text("sku.name"), &zones)?;
+    catalog::check_zones(place, &zones)?;
     require(!properties.is_true("zoneBalance") || zones.len() > 1, || {
         Error::invalid("zoneBalance", "Zone balance can be used only with more than one zone.")
     })?;
@@ -185,6 +185,10 @@ fn check_os(profile: &Value, is_new: bool) -> Result {
     })?;
     let disks = profile.items("storageProfile.dataDisks");
     distinct(disks, "lun", "dataDisks")?;
+    // Reported in azurerm#23275.
+    require(!disks.iter().any(|disk| disk.has("name")), || {
+        Error::invalid("dataDisk.name", "Parameter 'dataDisk.name' is not allowed.")
+    })?;
     disks.iter().try_for_each(|disk| in_range(disk, "diskSizeGB", 1..=65_536))?;
     in_range(profile, "storageProfile.osDisk.diskSizeGB", 1..=4095)?;
     require(is_spot(profile) || !profile.has("evictionPolicy"), || {
@@ -242,20 +246,4 @@ fn check_extensions(extensions: &[Value]) -> Result {
         done.extend(ready.into_iter().map(str::to_lowercase));
     }
     Ok(())
-}
-
-/// Recorded: an OS disk smaller than its image is accepted, and then fails the operation.
-pub(super) fn late_failure(world: &World, profile: &Value) -> Option<Error> {
-    let custom = world
-        .store
-        .follow(profile, "storageProfile.imageReference.id")
-        .map(|image| image.body.at("properties.storageProfile.osDisk"));
-    let least = match custom.and_then(|disk| disk.integer("diskSizeGB")) {
-        // The smallest of the platform images that custom ones are captured from.
-        Some(size) => size.max(30),
-        None if profile::image_mentions(profile, "publisher", "canonical") => profile::image_size(profile, false),
-        None if profile::image_mentions(profile, "publisher", "microsoftwindows") => profile::image_size(profile, true),
-        None => 0,
-    };
-    (profile.integer("storageProfile.osDisk.diskSizeGB")? < least).then(Error::resized_down)
 }

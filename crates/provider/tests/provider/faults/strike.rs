@@ -8,7 +8,7 @@ use serde_json::json;
 use vmss_arm::CancellationToken;
 use vmss_emulator::Scenario;
 
-use crate::harness::{Lab, provider};
+use crate::harness::Lab;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
@@ -88,7 +88,7 @@ impl Fault {
 /// The flag is raised when it strikes.
 pub fn arm(lab: &mut Lab, scenario: &str, strike: Option<(usize, Fault)>) -> Arc<AtomicBool> {
     let (cancel, struck) = (CancellationToken::new(), Arc::new(AtomicBool::new(false)));
-    lab.provider = provider(lab.wire.clone(), json!({ "features": {} }), cancel.clone());
+    lab.reconfigure(json!({ "features": {} }), cancel.clone());
     lab.scenario(scenario);
     lab.take_requests();
     let hangs = matches!(strike, Some((_, Fault::HungBefore | Fault::HungAfter)));

@@ -280,7 +280,7 @@ resource "azurerm_virtual_machine_scale_set" "this" {
   upgrade_policy_mode = "Automatic"
 
   sku {
-    name     = "Standard_F2"
+    name     = "Standard_F2s_v2"
     capacity = 1 + var.release
   }
 

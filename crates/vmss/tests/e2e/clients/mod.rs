@@ -97,6 +97,23 @@ fn the_azure_cli_manages_a_scale_set_and_the_users_profile_is_untouched() {
 }
 
 #[test]
+fn the_azure_cli_reads_quota_sizes_and_images() {
+    let Some(program) = peers::azure_cli() else { return };
+    let rehearsal = Rehearsal::new();
+    rehearsal.0.write("scenario.toml", "quota_cores = 10\nlatest_image_version = '24.4.1'");
+    let az = |words: &str| {
+        let command =
+            [vec![program.to_str().unwrap(), "vm"], words.split(' ').collect(), vec!["--location", "westeurope"]];
+        rehearsal.run(&command.concat()).json()
+    };
+    assert_eq!(az("list-usage --query [?name.value=='cores'].[currentValue,limit]"), json!([["4", "10"]]));
+    let generations = "list-skus --size Standard_D2s_v6 --query [].capabilities[?name=='HyperVGenerations'].value";
+    assert_eq!(az(generations), json!([["V2"]]));
+    let image = az("image show --urn Canonical:ubuntu-24_04-lts:server-arm64:latest --query [name,architecture]");
+    assert_eq!(image, json!(["24.4.1", "Arm64"]));
+}
+
+#[test]
 fn the_python_sdk_takes_a_scale_set_through_its_life() {
     let Some(python) = peers::python() else { return };
     let rehearsal = Rehearsal::new();

@@ -2,6 +2,7 @@
 
 pub mod configuration;
 
+mod checks;
 mod contract;
 mod examples;
 mod existing;

@@ -1,4 +1,4 @@
-//! What a plan asks Azure in order to refuse a new resource that could not be made.
+//! Whether a new resource names a region and a subscription that it can be made in.
 
 use vmss_arm::{Context, Route};
 use vmss_model::{Diagnostic, Path, Value, id, json, squeeze};
@@ -10,7 +10,7 @@ const LOCATIONS_API: &str = "2022-12-01";
 
 impl Provider {
     /// Where the list cannot be read, Azure has the last word at apply.
-    pub(super) async fn check_location(&self, ctx: &Context, planned: &Value) -> Result<(), Diagnostic> {
+    pub(in crate::lifecycle) async fn check_location(&self, ctx: &Context, planned: &Value) -> Result<(), Diagnostic> {
         let location = planned.get("location").text();
         if location.is_empty() || !self.options.check_locations {
             return Ok(());
@@ -31,7 +31,7 @@ impl Provider {
 }
 
 /// A subnet elsewhere means that this provider's subscription is not the one that azurerm was given.
-pub(super) fn check_subscription(target: &Target, planned: &Value) -> Result<(), Diagnostic> {
+pub(in crate::lifecycle) fn check_subscription(target: &Target, planned: &Value) -> Result<(), Diagnostic> {
     for block in ["network_interface", "network_profile"] {
         let addresses =
             planned.get(block).items().iter().flat_map(|interface| interface.get("ip_configuration").items());

@@ -1,0 +1,114 @@
+//! Asks Azure whether a change to a scale set or a VM can work: its size, image, quota, addresses and locks. It reads
+//! ARM JSON and knows no Terraform.
+//!
+//! It must never refuse what would have worked, so each [`Finding`] has a [`Weight`], and only Azure's own word on
+//! something that no apply can alter is a refusal. Whatever it reads, it reads once for all resources.
+
+mod change;
+mod demand;
+mod finding;
+mod fit;
+mod image;
+mod locks;
+mod memo;
+mod room;
+mod sizes;
+mod survey;
+
+use std::collections::BTreeSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use vmss_arm::{Client, Context};
+
+pub use change::{Change, Removal, Work};
+pub use demand::Demand;
+pub use finding::{Argument, Finding, Gap, Report, Topic, Weight};
+use memo::Memory;
+use room::{Claims, Rivals};
+use survey::Survey;
+
+/// How long a replacement waits for the rest of the apply to cure what is in its way, and how often it looks.
+const WAIT_FOR_CURE: (Duration, Duration) = (Duration::from_secs(300), Duration::from_secs(30));
+const WAIT_FOR_CURE_IN_EMULATOR: (Duration, Duration) = (Duration::from_secs(15), Duration::from_secs(1));
+
+/// The checks of one plan or one apply.
+#[derive(Default)]
+pub struct Preflight {
+    memory: Memory,
+    claims: Mutex<Claims>,
+    told: Mutex<BTreeSet<Topic>>,
+}
+
+impl Preflight {
+    /// The change is counted against the room of those that are checked after it.
+    pub async fn at_plan(&self, client: &Client, ctx: &Context, change: &Change) -> Report {
+        Survey::new(self, client, ctx, Rivals::Planned).run(change).await
+    }
+
+    /// Only what no apply could cure, for a new resource whose room is checked elsewhere.
+    pub async fn refusals(&self, client: &Client, ctx: &Context, demand: &Demand) -> Vec<Finding> {
+        let mut findings = Survey::new(self, client, ctx, Rivals::None).fit_only(demand).await.findings;
+        findings.retain(|finding| finding.weight == Weight::Refusal);
+        findings
+    }
+
+    /// Just before the first write. A report in which nothing blocks lets the change go ahead.
+    pub async fn at_apply(&self, client: &Client, ctx: &Context, change: &Change) -> Report {
+        match change {
+            Change::Replace { id, after, .. } if self.claims().is_built(after) => {
+                self.look_again(client, ctx, &Change::Delete(id.clone()), Rivals::None).await
+            }
+            Change::Replace { .. } => self.await_cure(client, ctx, change).await,
+            Change::Delete(_) => self.look_again(client, ctx, change, Rivals::None).await,
+            // The old one is gone by now, and Azure's counters may still hold it.
+            Change::Create(demand) if self.claims().is_vacated(demand) => Report::default(),
+            _ => match self.at_plan(client, ctx, change).await {
+                report if report.blocks() => self.look_again(client, ctx, change, Rivals::None).await,
+                report => report,
+            },
+        }
+    }
+
+    /// The resource that `successor` replaces has been deleted.
+    pub fn note_vacated(&self, successor: &Demand) {
+        self.claims().vacate(successor);
+    }
+
+    /// Azure has answered the request for it, so it needs no room held any longer.
+    pub fn note_built(&self, demand: &Demand) {
+        self.claims().build(demand);
+    }
+
+    /// Whether nobody has been told yet that reads on this topic fail. One warning is enough for all resources.
+    pub fn is_news(&self, topic: Topic) -> bool {
+        locked(&self.told).insert(topic)
+    }
+
+    async fn look_again(&self, client: &Client, ctx: &Context, change: &Change, rivals: Rivals) -> Report {
+        Survey::new(self, client, ctx, rivals).with_fresh_reads().run(change).await
+    }
+
+    /// Terraform starts the delete at once, while other resources may still be freeing room or making the image.
+    async fn await_cure(&self, client: &Client, ctx: &Context, change: &Change) -> Report {
+        let mut report = self.look_again(client, ctx, change, Rivals::Replaced).await;
+        let (patience, pause) = if client.is_emulator() { WAIT_FOR_CURE_IN_EMULATOR } else { WAIT_FOR_CURE };
+        let waiting = ctx.extended(patience).in_real_time();
+        while report.blocks() && !report.refuses() && waiting.sleep(pause).await.is_ok() {
+            let later = self.look_again(client, ctx, change, Rivals::Replaced).await;
+            // A read that has begun to fail is no cure.
+            if later.gaps.len() <= report.gaps.len() {
+                report = later;
+            }
+        }
+        report
+    }
+
+    fn claims(&self) -> MutexGuard<'_, Claims> {
+        locked(&self.claims)
+    }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
