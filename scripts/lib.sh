@@ -8,6 +8,7 @@ export PATH="$peers/bin:$PATH" CHECKPOINT_DISABLE=1
 terraform_version=1.15.5
 opentofu_version=1.11.5
 azurerm_version=4.74.0
+terragrunt_version=1.0.6
 
 has() { command -v "$1" >/dev/null; }
 step() { printf '\n==> %s\n' "$*" >&2; }
@@ -54,10 +55,12 @@ install_terraform() {
 }
 
 install_all_peers() {
-  conda_install "terraform=$terraform_version" "opentofu=$opentofu_version" "terraform-provider-azurerm=$azurerm_version"
+  conda_install "terraform=$terraform_version" "opentofu=$opentofu_version" "terraform-provider-azurerm=$azurerm_version" \
+    "terragrunt=$terragrunt_version"
   require_a_cli
   has terraform || lacking "terraform is not on PATH. Install Terraform $terraform_version, or micromamba."
   has tofu || lacking "tofu is not on PATH. Install OpenTofu $opentofu_version, or micromamba."
+  has terragrunt || lacking "terragrunt is not on PATH. Install Terragrunt $terragrunt_version, or micromamba."
   [[ -d "$peers/plugins/registry.terraform.io/hashicorp/azurerm/$azurerm_version" ]] || mirror_azurerm ||
     lacking "azurerm $azurerm_version could not be installed. Install micromamba, or let Terraform reach its registry."
 }

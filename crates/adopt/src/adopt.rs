@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use anyhow::{Result, bail};
+use hcl_edit::structure::Block;
 
 use crate::Catalog;
 use crate::change::Plan;
 use crate::configuration::Configuration;
 use crate::edit::Edit;
-use crate::file::label;
-use crate::generated::{self, Override};
+use crate::file::{File, label, literal, nested};
 use crate::module::{Merged, Module};
+use crate::{generated, guard};
 
 /// Which plain virtual machines to adopt.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,12 +25,9 @@ pub enum Machines {
 pub fn adopt(configuration: &Configuration, catalog: &Catalog, machines: Machines) -> Result<Plan> {
     let modules = &configuration.modules;
     if !configuration.missing.is_empty() {
-        let overrides = modules.iter().flat_map(|module| &module.generated_overrides);
-        let stale = overrides.filter(|file| file.name.stem == Override::Downloads.stem());
         bail!(
-            "cannot see inside {}, which may hold scale sets. {}Run `terraform init` (or `terraform get`) to download it, then try again.",
+            "cannot see inside {}, which may hold scale sets. Run `terraform init` (or `terraform get`) to download it, then try again.",
             configuration.missing.join(", "),
-            stale.map(|file| format!("Delete {}. ", file.path.display())).collect::<String>()
         );
     }
     let wanted = |resource: &Merged| is_wanted(resource, catalog, machines);
@@ -56,6 +54,8 @@ pub fn adopt(configuration: &Configuration, catalog: &Catalog, machines: Machine
             plan.notes.extend(warnings(module, &modules[0]));
         }
     }
+    guard::write(modules, &mut plan);
+    plan.notes.extend(unguarded_providers(modules));
     Ok(plan)
 }
 
@@ -85,14 +85,33 @@ fn involved(modules: &[Module], wanted: &impl Fn(&Merged) -> bool) -> BTreeSet<u
     }
 }
 
+/// A policy holds only for the resources of its own provider block.
+fn unguarded_providers(modules: &[Module]) -> Vec<String> {
+    let ours = |module| Module::blocks(module, "provider").filter(|(_, block)| label(block, 0) == "vmss");
+    let has_policy = |block: &Block| nested(&block.body, "policy").next().is_some();
+    if !modules.iter().flat_map(ours).any(|(_, block)| has_policy(block)) {
+        return Vec::new();
+    }
+    let unguarded = modules.iter().flat_map(|module| {
+        let alias = |block: &Block| literal(&block.body, "alias").map(str::to_owned);
+        let guarded: Vec<_> =
+            ours(module).filter(|(_, block)| has_policy(block)).map(|(_, block)| alias(block)).collect();
+        ours(module).filter(move |(_, block)| !guarded.contains(&alias(block)))
+    });
+    let note = |(file, block): (&File, &Block)| {
+        format!(
+            "The vmss provider block at {} has no policy, and those of other blocks do not hold for its resources.",
+            file.place(block)
+        )
+    };
+    unguarded.map(note).collect()
+}
+
 /// What an edit to this module means beyond the files that change.
 fn warnings(module: &Module, root: &Module) -> Vec<String> {
     let dir = module.dir.display();
     let mut warnings = Vec::new();
     if module.downloaded {
-        warnings.push(format!(
-            "{dir} is a download. A fresh checkout or `init -upgrade` drops its adoption without a word, so run `vmss adopt` after every init, and `vmss adopt --check` in CI."
-        ));
         return warnings;
     }
     if !module.real_dir.starts_with(&root.real_dir) {

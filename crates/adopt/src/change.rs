@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail};
-use regex_lite::Regex;
-use similar::TextDiff;
+use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
+    /// Files can hold secrets, so these never leave the process.
+    #[serde(skip)]
     pub changes: Vec<Change>,
     /// The resources and data sources that change provider, each with its place.
     pub moved: Vec<String>,
@@ -74,35 +74,4 @@ fn stage(target: &Path, text: &str) -> std::io::Result<NamedTempFile> {
     }
     new.write_all(text.as_bytes())?;
     Ok(new)
-}
-
-impl Change {
-    /// A unified diff to read. Literal secrets are hidden, since it may end up in a CI log.
-    pub fn diff(&self) -> String {
-        let name = self.path.display().to_string();
-        let side = |text: &Option<String>| match text {
-            Some(text) => (hide_secrets(text), name.as_str()),
-            None => (String::new(), "/dev/null"),
-        };
-        let ((before, old), (after, new)) = (side(&self.before), side(&self.after));
-        let diff = TextDiff::from_lines(&before, &after);
-        diff.unified_diff().header(old, new).to_string()
-    }
-}
-
-/// Hides a quoted string or a heredoc that is given to a secret's name.
-fn hide_secrets(text: &str) -> String {
-    static SECRET: LazyLock<Regex> = LazyLock::new(|| {
-        let key = r"(?:password|secret|token|certificate|access_key|protected_settings|custom_data)\w*";
-        let value = r#""(?:[^"\\\n]|\\.)*"|(?:\w+\(\s*)*<<-?(\w+)"#;
-        Regex::new(&format!(r#"(?i)({key}"?\s*[=:]\s*)(?:{value})"#)).expect("a fixed pattern")
-    });
-    let (mut shown, mut lines) = (String::new(), text.split_inclusive('\n'));
-    while let Some(line) = lines.next() {
-        shown += &SECRET.replace_all(line, "$1(hidden)");
-        if let Some(marker) = SECRET.captures_iter(line).find_map(|secret| secret.get(2)) {
-            lines.find(|line| line.trim() == marker.as_str());
-        }
-    }
-    shown
 }

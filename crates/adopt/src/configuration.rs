@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
+use crate::change::Plan;
 use crate::file::{File, Name, label};
+use crate::generated::{self, Override};
 use crate::module::{Merged, Module};
 
 const MAX_DEPTH: usize = 64;
@@ -20,17 +22,49 @@ pub struct Configuration {
     pub(crate) missing: Vec<String>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Root {
+    Own,
+    /// Terragrunt's copy of a module, which is treated like a download.
+    WorkingCopy,
+}
+
 impl Configuration {
+    /// Whether an override passes our provider to a download. That stops the next download of it.
+    pub fn passes_to_downloads(&self) -> bool {
+        self.modules.iter().flat_map(Module::generated).any(Override::is_for_downloads)
+    }
+
+    /// Deletes all that `adopt` writes again after every download.
+    pub fn reset_downloads(&self) -> Plan {
+        let mut plan = Plan::default();
+        for module in &self.modules {
+            let passing = module.generated().filter(|file| module.downloaded || Override::is_for_downloads(file));
+            passing.for_each(|file| generated::delete(file, &mut plan));
+        }
+        plan
+    }
+
+    /// Each call of a module, with the place of the module that makes it.
+    pub(crate) fn calls_of(&self, called: usize) -> impl Iterator<Item = (usize, Merged<'_>)> {
+        self.modules.iter().enumerate().flat_map(move |(index, caller)| {
+            let leads_there =
+                move |call: &Merged| caller.calls.get(label(call.block, 0)).is_some_and(|all| all.contains(&called));
+            caller.module_calls().filter(leads_there).map(move |call| (index, call))
+        })
+    }
+
     /// `data_dir` is the working directory's `.terraform`.
-    pub fn load(dir: &Path, data_dir: &Path) -> Result<Configuration> {
+    pub fn load(dir: &Path, data_dir: &Path, root: Root) -> Result<Configuration> {
         let mut loader = Loader {
             downloads: downloads(dir, data_dir)?,
             modules: Vec::new(),
+            places: BTreeMap::new(),
             missing: Vec::new(),
             problems: Vec::new(),
             visited: BTreeSet::new(),
         };
-        loader.visit(dir.to_owned(), "", false, 0)?;
+        loader.visit(dir.to_owned(), "", root == Root::WorkingCopy, 0)?;
         if !loader.problems.is_empty() {
             bail!("no file was changed:\n{}", loader.problems.join("\n"));
         }
@@ -45,6 +79,8 @@ struct Loader {
     /// Folders by module key, such as `app.fleet`.
     downloads: BTreeMap<String, PathBuf>,
     modules: Vec<Module>,
+    /// Each one's place among them, by its real folder.
+    places: BTreeMap<PathBuf, usize>,
     missing: Vec<String>,
     problems: Vec<String>,
     visited: BTreeSet<usize>,
@@ -55,7 +91,7 @@ impl Loader {
         if depth > MAX_DEPTH {
             bail!("{}: modules nest more than {MAX_DEPTH} deep. Does one call itself?", dir.display());
         }
-        let index = self.module_at(dir, downloaded)?;
+        let index = self.module_at(dir, key, downloaded)?;
         // A module that was walked before needs another walk only if this call has downloads of its own.
         let prefix = format!("{key}.");
         let mut later = self.downloads.range(prefix.clone()..);
@@ -79,8 +115,7 @@ impl Loader {
             } else if let Some(child) = self.downloads.get(&key).filter(|dir| dir.is_dir()) {
                 self.visit(child.clone(), &key, true, depth + 1)?
             } else {
-                let address = format!("module.{}", key.replace('.', ".module."));
-                self.missing.push(address);
+                self.missing.push(address(&key));
                 continue;
             };
             let calls = &mut self.modules[index].calls;
@@ -90,11 +125,11 @@ impl Loader {
         Ok(index)
     }
 
-    fn module_at(&mut self, dir: PathBuf, downloaded: bool) -> Result<usize> {
+    fn module_at(&mut self, dir: PathBuf, key: &str, downloaded: bool) -> Result<usize> {
         let unreadable = || format!("cannot read the folder {}", dir.display());
         let real_dir = fs::canonicalize(&dir).with_context(unreadable)?;
-        if let Some(index) = self.modules.iter().position(|m| m.real_dir == real_dir) {
-            return Ok(index);
+        if let Some(index) = self.places.get(&real_dir) {
+            return Ok(*index);
         }
         let mut files = Vec::new();
         for entry in fs::read_dir(&dir).with_context(unreadable)? {
@@ -113,10 +148,14 @@ impl Loader {
             let twin = |n: &Name| n.tofu && n.stem == file.name.stem && n.json == file.name.json;
             file.hidden_from_tofu = names.iter().any(twin);
         }
-        let (generated_overrides, files) = files.into_iter().partition(|f| f.name.is_override() && f.is_generated());
-        self.modules.push(Module { dir, real_dir, downloaded, files, generated_overrides, calls: BTreeMap::new() });
+        self.places.insert(real_dir.clone(), self.modules.len());
+        self.modules.push(Module::new((dir, real_dir), address(key), downloaded, files));
         Ok(self.modules.len() - 1)
     }
+}
+
+fn address(key: &str) -> String {
+    format!("module.{}", key.replace('.', ".module."))
 }
 
 /// Reads the list of modules that `terraform init` keeps.

@@ -3,7 +3,7 @@
 //! The user's own files are edited in place. JSON files and downloaded modules are not: what they need goes
 //! into an override file beside them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hcl_edit::structure::Block;
 
@@ -11,22 +11,32 @@ use crate::SOURCE;
 use crate::change::Plan;
 use crate::file::{File, literal};
 use crate::generated::{Generated, Override};
-use crate::mirror::{braces, lost, mirror};
+use crate::mirror::{aligned, braces, lost, mirror};
 use crate::module::{Merged, Module, member, source_of};
 use crate::references::{self, suffix};
 use crate::splice::{Splices, indent_at, inner_indent, opening_line_end};
+
+const VERSION: &str = concat!(">= ", env!("CARGO_PKG_VERSION"));
 
 pub struct Edit<'a> {
     module: &'a Module,
     azurerm: &'a str,
     splices: Splices<'a>,
     generated: Generated<'a>,
+    /// The `import` blocks, by the address of their resource.
+    imports: BTreeMap<&'a str, Vec<(&'a File, &'a Block)>>,
     plan: &'a mut Plan,
 }
 
 impl<'a> Edit<'a> {
     pub fn new(module: &'a Module, plan: &'a mut Plan) -> Self {
-        Edit { module, azurerm: module.azurerm(), splices: Splices::default(), generated: Generated::default(), plan }
+        let mut imports = BTreeMap::<_, Vec<_>>::new();
+        for (file, import) in module.blocks("import") {
+            let to = import.body.get_attribute("to").and_then(|to| file.source(&to.value).split('[').next());
+            imports.entry(to.unwrap_or_default()).or_default().push((file, import));
+        }
+        let (splices, generated) = Default::default();
+        Edit { module, azurerm: module.azurerm(), splices, generated, imports, plan }
     }
 
     pub fn require_provider(&mut self) {
@@ -43,12 +53,13 @@ impl<'a> Edit<'a> {
             let known = self.aliases_of("vmss");
             if !aliases.is_subset(&known) && (file.editable || file.is_generated()) {
                 let indent = indent_at(&file.text, file.range(entry).start);
-                let text = requirement(source, &(&aliases | &known), indent, "  ");
+                let version = member(entry, "version").and_then(|it| it.as_str()).unwrap_or(VERSION);
+                let text = requirement((source, version), &(&aliases | &known), indent, "  ");
                 self.splices.replace(file, file.range(entry), text.trim_start());
             }
             return;
         }
-        let entry = requirement(SOURCE, &aliases, "    ", "  ");
+        let entry = requirement((SOURCE, VERSION), &aliases, "    ", "  ");
         let whole = braces("", "terraform", &braces("  ", "required_providers", &entry));
         let blocks: Vec<_> = (self.module.primary_files())
             .flat_map(|file| file.requirements().map(move |block| (file, block)))
@@ -64,7 +75,7 @@ impl<'a> Edit<'a> {
             };
             let indent = inner_indent(file, block);
             let step = indent.strip_prefix(indent_at(&file.text, file.range(block).start));
-            let entry = requirement(SOURCE, &aliases, &indent, step.unwrap_or("  "));
+            let entry = requirement((SOURCE, VERSION), &aliases, &indent, step.unwrap_or("  "));
             let last = block.body.iter().last();
             let at = last.map_or(opening, |last| file.range(last).end);
             self.splices.insert_after_line(file, at, &entry);
@@ -85,7 +96,9 @@ impl<'a> Edit<'a> {
     pub fn mirror_providers(&mut self) {
         for file in &self.module.files {
             for block in file.providers(self.azurerm) {
-                match self.module.provider("vmss", literal(&block.body, "alias")) {
+                // An override of ours, such as one that adds a policy, still needs a block to override.
+                let ours = self.module.provider("vmss", literal(&block.body, "alias"));
+                match ours.filter(|(holder, _)| !holder.name.is_override() || file.name.is_override()) {
                     Some(ours) => self.compare_providers((file, block), ours),
                     None if file.editable => {
                         let text = format!("\n{}", mirror(file, block));
@@ -143,14 +156,10 @@ impl<'a> Edit<'a> {
 
     /// Terraform refuses an `import` block whose provider is not its resource's.
     fn take_imports(&mut self, address: &str) {
-        for (file, import) in self.module.blocks("import") {
-            let to = import.body.get_attribute("to").map(|to| file.source(&to.value));
+        for (file, import) in self.imports.get(address).cloned().unwrap_or_default() {
             let Some(provider) = import.body.get_attribute("provider") else {
                 continue;
             };
-            if to.and_then(|to| to.split('[').next()) != Some(address) {
-                continue;
-            }
             if file.editable {
                 references::take(&mut self.splices, file, provider, self.azurerm);
             } else {
@@ -168,8 +177,7 @@ impl<'a> Edit<'a> {
             return;
         };
         let entries = references::passed(file, map);
-        let mut lines: Vec<_> =
-            (entries.iter()).map(|entry| format!("    {} = {}", entry.child, entry.parent)).collect();
+        let mut lines: Vec<_> = entries.iter().map(|entry| (entry.child.to_owned(), entry.parent.to_owned())).collect();
         let kind = if called.downloaded && !self.module.downloaded { Override::Downloads } else { Override::General };
         for entry in &entries {
             let aliases = suffix(entry.child, called.azurerm()).zip(suffix(entry.parent, self.azurerm));
@@ -183,11 +191,11 @@ impl<'a> Edit<'a> {
             if file.editable && kind == Override::General {
                 entry.add_after(&mut self.splices, file, &child, &parent);
             } else {
-                lines.push(format!("    {child} = {parent}"));
+                lines.push((child, parent));
             }
         }
         if lines.len() > entries.len() {
-            self.override_with(kind, call, file, &braces("  ", "providers =", &lines.join("\n")));
+            self.override_with(kind, call, file, &braces("  ", "providers =", &aligned(&lines, "    ")));
         }
     }
 
@@ -215,15 +223,9 @@ impl<'a> Edit<'a> {
     }
 }
 
-fn requirement(source: &str, aliases: &BTreeSet<&str>, indent: &str, step: &str) -> String {
+fn requirement((source, version): (&str, &str), aliases: &BTreeSet<&str>, indent: &str, step: &str) -> String {
     let aliases: Vec<_> = aliases.iter().map(|alias| format!("vmss{alias}")).collect();
-    let members = if aliases.is_empty() {
-        format!("{indent}{step}source = \"{source}\"")
-    } else {
-        format!(
-            "{indent}{step}source                = \"{source}\"\n{indent}{step}configuration_aliases = [{}]",
-            aliases.join(", ")
-        )
-    };
-    braces(indent, "vmss =", &members)
+    let mut members = vec![("source", format!("\"{source}\"")), ("version", format!("\"{version}\""))];
+    members.extend((!aliases.is_empty()).then(|| ("configuration_aliases", format!("[{}]", aliases.join(", ")))));
+    braces(indent, "vmss =", &aligned(&members, &format!("{indent}{step}")))
 }

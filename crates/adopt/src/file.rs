@@ -9,7 +9,7 @@ use hcl_edit::Span;
 use hcl_edit::structure::{Block, Body};
 
 use crate::generated::HEADER;
-use crate::json;
+use crate::{json, syntax};
 
 const MAX_BYTES: u64 = 16 << 20;
 
@@ -29,10 +29,11 @@ pub struct File {
     pub editable: bool,
     /// OpenTofu skips `x.tf` where `x.tofu` exists.
     pub hidden_from_tofu: bool,
+    line_ends: Vec<usize>,
 }
 
 /// What a file's name says about it.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Name {
     pub stem: String,
     pub tofu: bool,
@@ -73,17 +74,13 @@ impl File {
             text = json::to_native(text.trim_start_matches('\u{feff}'))
                 .with_context(|| format!("{shown}: not valid Terraform JSON"))?;
         }
-        // The parser rejects a byte order mark. Three spaces take as many bytes, so spans still fit.
-        let parsed = match text.strip_prefix('\u{feff}') {
-            Some(rest) => format!("   {rest}").parse::<Body>(),
-            None => text.parse(),
-        };
         // The parser's own rendering quotes the line, which may hold a secret.
-        let body = parsed.map_err(|error| {
+        let body = syntax::parse(&text).map_err(|error| {
             let at = error.location();
             anyhow!("{shown}:{}:{}: {}", at.line(), at.column(), error.message())
         })?;
-        Ok(File { editable: !downloaded && !name.json, hidden_from_tofu: false, path, text, body, name })
+        let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
+        Ok(File { line_ends, editable: !downloaded && !name.json, hidden_from_tofu: false, path, text, body, name })
     }
 
     pub fn is_read_by(&self, cli: Cli) -> bool {
@@ -112,7 +109,7 @@ impl File {
         if self.name.json {
             return self.path.display().to_string();
         }
-        let line = self.text[..self.range(node).start].matches('\n').count() + 1;
+        let line = self.line_ends.partition_point(|end| *end < self.range(node).start) + 1;
         format!("{}:{line}", self.path.display())
     }
 

@@ -7,6 +7,7 @@ use hcl_edit::structure::Block;
 
 use crate::change::{Change, Plan};
 use crate::file::{Cli, File, label};
+use crate::guard;
 use crate::module::Module;
 use crate::splice::Splices;
 
@@ -31,10 +32,14 @@ impl Override {
         }
     }
 
+    pub fn is_for_downloads(file: &File) -> bool {
+        file.name.stem == Override::Downloads.stem()
+    }
+
     fn advice(self) -> &'static str {
         match self {
             Override::General => "Commit this file, though many .gitignore files skip *_override.tf.",
-            Override::Downloads => "Do not commit this file, and delete it before modules are downloaded again.",
+            Override::Downloads => "Do not commit this file. If it stops `init`, run `vmss adopt`, which renews it.",
         }
     }
 }
@@ -80,13 +85,13 @@ impl<'a> Generated<'a> {
 }
 
 /// Makes a file hold `text`, or with `None` not exist.
-fn put(module: &Module, name: &str, text: Option<String>, plan: &mut Plan) {
+pub fn put(module: &Module, name: &str, text: Option<String>, plan: &mut Plan) {
     let after = text.map(|text| text.replace("\r\n", "\n"));
-    if let Some(file) = module.files.iter().find(|file| file.path.ends_with(name)) {
+    if let Some(file) = module.files.iter().find(|file| file.path.ends_with(name) && !file.is_generated()) {
         let in_the_way = format!("{} is in the way: `vmss adopt` needs that name. Rename it.", file.path.display());
         return plan.blockers.extend(after.map(|_| in_the_way));
     }
-    let existing = module.generated_overrides.iter().find(|file| file.path.ends_with(name));
+    let existing = module.generated().find(|file| file.path.ends_with(name));
     let words = |text: &str| text.replace('\u{feff}', "").split_whitespace().collect::<String>();
     if existing.map(|file| words(&file.text)) != after.as_deref().map(words) {
         plan.blockers.extend(existing.into_iter().flat_map(foreign_blocks));
@@ -109,6 +114,7 @@ fn foreign_blocks(file: &File) -> impl Iterator<Item = String> {
             let only_us = |b: &Block| b.body.len() == 1 && b.body.has_attribute("vmss");
             inner.as_block().is_some_and(only_us)
         }),
+        "resource" if block.has_exact_labels(&guard::RESOURCE) => true,
         "resource" | "data" | "module" => file.name.is_override() && block.body.len() == 1,
         _ => false,
     };

@@ -1,15 +1,13 @@
-//! Finds what is harmless under our provider and destructive under azurerm.
-
-use std::collections::BTreeSet;
+//! What azurerm would do harm for although configuration and state agree: a count, a secret or a policy that one lacks.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hcl_edit::expr::Expression;
-use regex_lite::Regex;
 use serde_json::Value;
 
 use crate::configuration::Configuration;
 use crate::file::settings;
+use crate::leavers::{Leaver, leavers};
 use crate::module::Merged;
 use crate::nullity::{Nullity, nullity};
 
@@ -43,30 +41,13 @@ pub struct Hazards {
 
 /// `state` is a state file's `resources`. Given none, only the configuration is checked.
 pub fn hazards(configuration: &Configuration, state: &[Value]) -> Hazards {
-    let stored = stored(configuration, state);
     let mut hazards = Hazards::default();
-    for (index, module) in configuration.modules.iter().enumerate() {
-        for resource in module.resources().filter(|r| r.is_ours() && !r.is_data()) {
-            let address = resource.address();
-            let instances = (stored.iter())
-                .filter(|stored| stored.modules.contains(&index) && stored.address == address)
-                .flat_map(|stored| stored.instances)
-                .collect();
-            let leaver = Leaver { configuration, module: index, resource, instances };
-            leaver.check_count(&mut hazards);
-            hazards.found.extend(SECRETS.iter().filter_map(|(path, harm)| leaver.lost_secret(path, harm)));
-            hazards.found.extend(leaver.retained_policy());
-        }
+    for leaver in leavers(configuration, state) {
+        leaver.check_count(&mut hazards);
+        hazards.found.extend(SECRETS.iter().filter_map(|(path, harm)| leaver.lost_secret(path, harm)));
+        hazards.found.extend(leaver.retained_policy().into_iter().chain(leaver.missing_login()));
     }
     hazards
-}
-
-/// A resource that is to go back to azurerm, with its instances in state.
-struct Leaver<'a> {
-    configuration: &'a Configuration,
-    module: usize,
-    resource: Merged<'a>,
-    instances: Vec<&'a Value>,
 }
 
 impl Leaver<'_> {
@@ -125,6 +106,15 @@ impl Leaver<'_> {
         }
     }
 
+    fn missing_login(&self) -> Option<String> {
+        let has_no_login = |instance: &&Value| {
+            let attributes = &instance["attributes"];
+            attributes.get("admin_username").is_some_and(Value::is_null) && attributes["source_image_id"].is_string()
+        };
+        let problem = "azurerm cannot manage this without admin_username, so it cannot run a specialized image. Keep it with vmss.";
+        self.instances.iter().any(has_no_login).then(|| format!("{}: {problem}", self.resource.describe()))
+    }
+
     fn nullity(&self, expression: &Expression) -> Nullity {
         nullity(self.configuration, self.module, expression)
     }
@@ -168,30 +158,4 @@ pub fn ignored(resource: &Merged) -> Vec<String> {
         names.collect::<Vec<_>>().join(".")
     };
     entries.into_iter().map(path).collect()
-}
-
-/// A managed resource in state.
-struct Stored<'a> {
-    modules: BTreeSet<usize>,
-    address: String,
-    instances: &'a [Value],
-}
-
-fn stored<'a>(configuration: &Configuration, state: &'a [Value]) -> Vec<Stored<'a>> {
-    // One step of `module.a["x.y"].module.b[0]`.
-    let step = Regex::new(r#"module\.([^.\[]+)(?:\["(?:[^"\\]|\\.)*"\])?"#).expect("a fixed pattern");
-    let managed = state.iter().filter(|resource| resource["mode"] == "managed");
-    let one = |resource: &'a Value| {
-        let mut modules = BTreeSet::from([0]);
-        for call in step.captures_iter(resource["module"].as_str().unwrap_or_default()) {
-            let called = |index: &usize| configuration.modules[*index].calls.get(&call[1]);
-            modules = modules.iter().filter_map(called).flatten().copied().collect();
-        }
-        Some(Stored {
-            modules,
-            address: format!("{}.{}", resource["type"].as_str()?, resource["name"].as_str()?),
-            instances: resource["instances"].as_array()?,
-        })
-    };
-    managed.filter_map(one).collect()
 }

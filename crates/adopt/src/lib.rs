@@ -8,16 +8,21 @@ mod adopt;
 mod backend;
 mod change;
 mod configuration;
+mod diff;
 mod edit;
 mod file;
 mod generated;
+mod guard;
 mod hazards;
 mod json;
+mod leavers;
 mod mirror;
 mod module;
 mod nullity;
 mod references;
 mod splice;
+mod syntax;
+pub mod terragrunt;
 mod undo;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,8 +30,9 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use adopt::{Machines, adopt};
 pub use backend::{Backend, backends};
 pub use change::{Change, Plan};
-pub use configuration::Configuration;
+pub use configuration::{Configuration, Root};
 pub use hazards::{Hazards, hazards};
+pub use leavers::{Leaver, UNKNOWN, leavers};
 pub use undo::undo;
 
 /// The provider's source address.

@@ -22,19 +22,21 @@ const ARGUMENTS: [&str; 11] = [
 ];
 const ARGUMENT_PREFIXES: [&str; 4] = ["client_", "oidc_", "use_", "msi_"];
 const FEATURES: [&str; 2] = ["virtual_machine", "virtual_machine_scale_set"];
+const FLAG: &str = "skip_import_check_on_create_and_allow_overwriting_existing_resources";
 
 pub fn mirror(file: &File, azurerm: &Block) -> String {
     let indent = inner_indent(file, azurerm);
-    let mut sections = vec![aligned(file, arguments(&azurerm.body), &indent)];
+    let mut sections = vec![copied(file, arguments(&azurerm.body), &indent)];
     for (block, content) in nested(&azurerm.body, "features") {
         let flags = |indent: &str| {
             let blocks = FEATURES.iter().flat_map(|name| nested(content, name));
             let copies = blocks.map(|(block, _)| format!("{indent}{}", file.source(block)));
-            copies.collect::<Vec<_>>().join("\n\n")
+            let flag = content.get_attribute(FLAG).map(|flag| copied(file, std::iter::once(flag), indent));
+            flag.into_iter().chain(copies).collect::<Vec<_>>().join("\n\n")
         };
         let inner = indent.repeat(2);
         sections.push(if block.has_ident("dynamic") {
-            let header = aligned(file, block.body.attributes(), &inner);
+            let header = copied(file, block.body.attributes(), &inner);
             let content = braces(&inner, "content", &flags(&indent.repeat(3)));
             let head = format!("dynamic \"{}\"", label(block, 0));
             braces(&indent, &head, &format!("{header}\n{content}"))
@@ -59,6 +61,7 @@ fn settings((file, provider): (&File, &Block)) -> BTreeMap<String, String> {
     let mut all: BTreeMap<_, _> =
         arguments(&provider.body).map(|argument| (argument.key.as_str().to_owned(), value(argument))).collect();
     for (_, features) in nested(&provider.body, "features") {
+        all.extend(features.get_attribute(FLAG).map(|flag| (format!("features.{FLAG}"), value(flag))));
         for name in FEATURES {
             for flag in nested(features, name).flat_map(|(_, body)| body.attributes()) {
                 let path = format!("features.{name}.{}", flag.key.as_str());
@@ -76,13 +79,16 @@ fn arguments(body: &Body) -> impl Iterator<Item = &Attribute> {
     })
 }
 
+fn copied<'a>(file: &File, arguments: impl Iterator<Item = &'a Attribute>, indent: &str) -> String {
+    aligned(&Vec::from_iter(arguments.map(|argument| (argument.key.as_str(), file.source(&argument.value)))), indent)
+}
+
 /// Lines up the equals signs as `terraform fmt` does: in runs, which a value of several lines ends.
-fn aligned<'a>(file: &File, arguments: impl Iterator<Item = &'a Attribute>, indent: &str) -> String {
-    let pairs: Vec<_> = arguments.map(|argument| (argument.key.as_str(), file.source(&argument.value))).collect();
+pub fn aligned(pairs: &[(impl AsRef<str>, impl AsRef<str>)], indent: &str) -> String {
     let mut lines = Vec::new();
-    for run in pairs.chunk_by(|a, b| !a.1.contains('\n') && !b.1.contains('\n')) {
-        let width = run.iter().map(|(key, _)| key.len()).max().unwrap_or(0);
-        lines.extend(run.iter().map(|(k, v)| format!("{indent}{k:width$} = {v}")));
+    for run in pairs.chunk_by(|a, b| !a.1.as_ref().contains('\n') && !b.1.as_ref().contains('\n')) {
+        let width = run.iter().map(|(key, _)| key.as_ref().chars().count()).max().unwrap_or(0);
+        lines.extend(run.iter().map(|(key, value)| format!("{indent}{:width$} = {}", key.as_ref(), value.as_ref())));
     }
     lines.join("\n")
 }

@@ -1,6 +1,6 @@
 //! What one module declares, once its override files are merged.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 
 use hcl_edit::expr::{Expression, ObjectKey};
@@ -19,6 +19,19 @@ pub(crate) struct Module {
     pub generated_overrides: Vec<File>,
     /// The modules that each call leads to. One local module, called twice, has two downloads of what it calls.
     pub calls: BTreeMap<String, BTreeSet<usize>>,
+    /// Of the first call that leads to it, such as `module.app`.
+    pub address: String,
+    /// Where `files` have each kind of block, and each block by its header: the file's place, and the block's in it.
+    positions: HashMap<Vec<String>, Vec<(usize, usize)>>,
+    /// The headers of the blocks in `generated_overrides`.
+    taken: HashSet<Vec<String>>,
+}
+
+fn header(block: &Block) -> Vec<String> {
+    std::iter::once(block.ident.as_str())
+        .chain(block.labels.iter().map(|label| label.as_str()))
+        .map(Into::into)
+        .collect()
 }
 
 /// A resource, data source or module call, with the blocks that override it.
@@ -31,6 +44,37 @@ pub(crate) struct Merged<'a> {
 }
 
 impl Module {
+    pub fn new((dir, real_dir): (PathBuf, PathBuf), address: String, downloaded: bool, files: Vec<File>) -> Module {
+        let (generated_overrides, files): (Vec<File>, Vec<File>) =
+            files.into_iter().partition(|file| file.name.is_override() && file.is_generated());
+        let mut positions = HashMap::<_, Vec<_>>::new();
+        for (place, file) in files.iter().enumerate() {
+            for (index, block) in file.body.iter().enumerate().filter_map(|(index, it)| Some((index, it.as_block()?))) {
+                let whole = header(block);
+                for key in BTreeSet::from([whole[..1].to_vec(), whole]) {
+                    positions.entry(key).or_default().push((place, index));
+                }
+            }
+        }
+        let taken = generated_overrides.iter().flat_map(|file| file.body.blocks()).map(header).collect();
+        Module {
+            dir,
+            real_dir,
+            downloaded,
+            files,
+            generated_overrides,
+            calls: BTreeMap::new(),
+            address,
+            positions,
+            taken,
+        }
+    }
+
+    /// Every file that `adopt` wrote here.
+    pub fn generated(&self) -> impl Iterator<Item = &File> {
+        self.generated_overrides.iter().chain(self.files.iter().filter(|file| file.is_generated()))
+    }
+
     pub fn resources(&self) -> impl Iterator<Item = Merged<'_>> {
         let blocks = |file| File::resources(file).map(move |block| (file, block));
         self.primary_files().flat_map(blocks).map(|b| self.merge(b))
@@ -41,7 +85,7 @@ impl Module {
     }
 
     pub fn variable(&self, name: &str) -> Option<Merged<'_>> {
-        self.blocks("variable").find(|(_, block)| label(block, 0) == name).map(|block| self.merge(block))
+        self.headed(&["variable".into(), name.into()]).next().map(|block| self.merge(block))
     }
 
     pub fn local(&self, name: &str) -> Option<&Expression> {
@@ -52,26 +96,26 @@ impl Module {
         self.files.iter().filter(|file| !file.name.is_override())
     }
 
-    pub fn blocks<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = (&'a File, &'a Block)> {
-        let of = move |file: &'a File| file.body.get_blocks(kind).map(move |block| (file, block));
-        self.files.iter().flat_map(of)
+    pub fn blocks<'a>(&'a self, kind: &str) -> impl Iterator<Item = (&'a File, &'a Block)> + use<'a> {
+        self.headed(&[kind.into()])
+    }
+
+    fn headed<'a>(&'a self, header: &[String]) -> impl Iterator<Item = (&'a File, &'a Block)> + use<'a> {
+        let at =
+            |&(file, index): &(usize, usize)| Some((&self.files[file], self.files[file].body.get(index)?.as_block()?));
+        self.positions.get(header).into_iter().flatten().filter_map(at)
     }
 
     fn merge<'a>(&'a self, (file, block): (&'a File, &'a Block)) -> Merged<'a> {
-        let labels: Vec<_> = block.labels.iter().map(|label| label.as_str()).collect();
-        let twins = |file: &'a File| {
-            let same_kind = file.body.get_blocks(block.ident.as_str());
-            same_kind.filter(|other| other.has_exact_labels(&labels)).map(move |other| (file, other))
-        };
-        let overrides = self.files.iter().filter(|file| file.name.is_override()).flat_map(twins).collect();
-        let is_taken = self.generated_overrides.iter().flat_map(twins).next().is_some();
-        Merged { file, block, overrides, is_taken }
+        let header = header(block);
+        let overrides = self.headed(&header).filter(|(file, _)| file.name.is_override()).collect();
+        Merged { file, block, overrides, is_taken: self.taken.contains(&header) }
     }
 
     /// The `required_providers` entries, in merge order.
     pub fn required(&self) -> impl Iterator<Item = (&File, &Attribute)> {
-        self.files.iter().flat_map(|file| {
-            let entries = file.requirements().flat_map(|b| b.body.attributes());
+        self.blocks("terraform").flat_map(|(file, settings)| {
+            let entries = settings.body.get_blocks("required_providers").flat_map(|block| block.body.attributes());
             entries.map(move |entry| (file, entry))
         })
     }

@@ -3,7 +3,7 @@
 use hcl_edit::expr::{Expression, TraversalOperator};
 
 use crate::configuration::Configuration;
-use crate::file::label;
+use crate::module::Merged;
 
 /// Expressions looked at for one answer. It also ends a local that refers to itself.
 const MAX_STEPS: u32 = 200;
@@ -85,14 +85,10 @@ impl Search<'_> {
             return Nullity::Never;
         }
         let default = argument("default").map_or(Nullity::Never, |default| self.of(module, default));
-        let mut given = Vec::new();
-        for (index, caller) in modules.iter().enumerate() {
-            for call in caller.module_calls() {
-                if caller.calls.get(label(call.block, 0)).is_some_and(|called| called.contains(&module)) {
-                    given.push(call.attribute(name).map_or(default, |(_, passed)| self.of(index, &passed.value)));
-                }
-            }
-        }
-        given.into_iter().max().unwrap_or(default)
+        let configuration = self.configuration;
+        let given = |(caller, call): (usize, Merged)| {
+            call.attribute(name).map_or(default, |(_, passed)| self.of(caller, &passed.value))
+        };
+        configuration.calls_of(module).map(given).max().unwrap_or(default)
     }
 }

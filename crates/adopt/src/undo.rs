@@ -5,7 +5,7 @@ use hcl_edit::structure::Block;
 use crate::Catalog;
 use crate::change::Plan;
 use crate::configuration::Configuration;
-use crate::file::{File, label, literal, settings};
+use crate::file::{File, label, literal, nested, settings};
 use crate::generated;
 use crate::hazards::ignored;
 use crate::mirror::lost;
@@ -21,7 +21,7 @@ pub fn undo(configuration: &Configuration, catalog: &Catalog) -> Plan {
             plan.moved.push(resource.describe());
             plan.blockers.extend(only_ours(&resource, catalog));
         }
-        plan.blockers.extend(lost_provider_settings(module));
+        plan.blockers.extend(lost_provider_settings(module).into_iter().chain(policies(module)));
         let mut splices = Splices::default();
         for file in module.files.iter().chain(&module.generated_overrides) {
             if file.is_generated() {
@@ -33,9 +33,10 @@ pub fn undo(configuration: &Configuration, catalog: &Catalog) -> Plan {
                 unpick(&mut splices, file, module.azurerm());
             } else if file.requirements().any(|block| block.body.has_attribute("vmss"))
                 || file.resources().any(|block| names_us(file, block))
+                || file.providers("vmss").next().is_some()
             {
                 plan.blockers.push(format!(
-                    "{} names the vmss provider itself, and JSON files and downloaded modules are not edited. Take vmss out of it at its source.",
+                    "{} names the vmss provider itself, and JSON files, downloaded modules and what Terragrunt generates are not edited. Take vmss out of it at its source.",
                     file.path.display()
                 ));
             }
@@ -91,14 +92,12 @@ fn only_ours(resource: &Merged, catalog: &Catalog) -> Vec<String> {
         for (file, block) in resource.parts() {
             blockers.extend(settings(&block.body, path).iter().map(|setting| {
                 let place = file.place(setting);
-                format!(
-                    "{place}: azurerm 4.74 has no `{path}`. Remove it from {address}, or use azurerm's name for it."
-                )
+                format!("{place}: azurerm has no `{path}`. Remove it from {address}, or use azurerm's name for it.")
             }));
         }
         if ignored(resource).contains(path) {
             let resource = resource.describe();
-            blockers.push(format!("{resource}: azurerm 4.74 has no `{path}`. Remove it from `ignore_changes`."));
+            blockers.push(format!("{resource}: azurerm has no `{path}`. Remove it from `ignore_changes`."));
         }
     }
     blockers
@@ -108,6 +107,15 @@ fn actions(file: &File) -> impl Iterator<Item = String> {
     let all = file.body.get_blocks("action");
     all.filter(|action| label(action, 0).starts_with("vmss_") || names_us(file, action))
         .map(|action| format!("{}: azurerm has no such action. Remove it.", file.place(action)))
+}
+
+fn policies(module: &Module) -> impl Iterator<Item = String> {
+    module.blocks("provider").filter(|(_, block)| label(block, 0) == "vmss").flat_map(|(file, block)| {
+        let problem = |(policy, _)| {
+            format!("{}: azurerm has no `policy`, so nothing would guard these sets. Remove it.", file.place(policy))
+        };
+        nested(&block.body, "policy").map(problem)
+    })
 }
 
 /// A flag or subscription that only our block has would be lost with it.

@@ -5,7 +5,7 @@ pub mod json;
 use serde_json::Value as Json;
 
 /// For scale sets, their instances and extensions, and plain VMs.
-pub const API_VERSION: &str = "2024-11-01";
+pub const API_VERSION: &str = "2025-04-01";
 pub const SCALE_SET: &str = "Microsoft.Compute/virtualMachineScaleSets";
 pub const MACHINE: &str = "Microsoft.Compute/virtualMachines";
 

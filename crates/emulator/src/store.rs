@@ -55,6 +55,8 @@ impl Resource {
 
 #[derive(Default)]
 pub(crate) struct Store {
+    /// The keys of all that was deleted since the start.
+    removed: BTreeSet<String>,
     resources: Table<Resource>,
     /// `(type in lower case, key)`.
     by_type: BTreeSet<(String, String)>,
@@ -93,11 +95,16 @@ impl Store {
 
     fn remove_one(&mut self, key: &str) -> Option<Resource> {
         let resource = self.resources.remove(key)?;
+        self.removed.insert(key.to_owned());
         self.by_type.remove(&(resource.id.type_name().to_lowercase(), key.to_owned()));
         for used in &resource.uses {
             self.by_use.remove(&(used.clone(), key.to_owned()));
         }
         Some(resource)
+    }
+
+    pub fn has_removed(&self, id: &Id) -> bool {
+        self.removed.contains(&id.key())
     }
 
     /// A resource and all beneath it.

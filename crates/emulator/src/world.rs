@@ -234,6 +234,11 @@ impl World {
         self.store.get(&id).is_some() || scale_sets::has_part(self, &id)
     }
 
+    /// Whether it exists, or it or what held it has been deleted since the start.
+    pub fn has_held(&self, id: &str) -> bool {
+        self.contains(id) || [Id::new(id), Id::new(id).top_level()].iter().any(|id| self.store.has_removed(id))
+    }
+
     /// A resource's document as it is stored, secrets included. No route reveals this.
     pub fn stored(&self, id: &str) -> Option<&Value> {
         self.store.get(&Id::new(id)).map(|resource| &resource.body)

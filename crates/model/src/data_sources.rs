@@ -86,9 +86,9 @@ fn flexible_set() -> DataSource {
     }
     DataSource {
         name: "azurerm_orchestrated_virtual_machine_scale_set",
-        doc: "A Flexible scale set's location, identity and network interfaces.",
+        doc: "A Flexible scale set's location, identity, network interfaces and mix of sizes.",
         subject: Subject::Set,
-        block: set_with(vec![interfaces]),
+        block: set_with(vec![interfaces, crate::resources::flex::sku_profile().beyond_azurerm()]),
     }
 }
 
@@ -98,16 +98,7 @@ fn interfaces() -> Field {
 
 fn set_with(own: Vec<Field>) -> Block {
     let found = fields![common::location(), identity::any_kind(), own];
-    one(fields![common::named(name::SEGMENT), found.into_iter().map(computed), common::timeouts(&["read"])])
-}
-
-fn computed(mut field: Field) -> Field {
-    match &mut field.kind {
-        Kind::Block(block) => block.fields = block.fields.drain(..).map(computed).collect(),
-        Kind::TextSet => field.kind = Kind::TextList,
-        _ => {}
-    }
-    field.read_only()
+    one(fields![common::named(name::SEGMENT), found.into_iter().map(Field::computed), common::timeouts(&["read"])])
 }
 
 fn placement() -> DataSource {

@@ -1,11 +1,12 @@
 //! The provider's `features` block: azurerm's flags for scale sets and VMs.
 
-use crate::block::one;
-use crate::field::{Field, flag};
+use crate::block::{Block, one};
+use crate::field::{Field, flag, text};
 use crate::value::Value;
 
 const SETS: &str = "virtual_machine_scale_set";
 const MACHINES: &str = "virtual_machine";
+const OVERWRITE: &str = "skip_import_check_on_create_and_allow_overwriting_existing_resources";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Features {
@@ -18,6 +19,8 @@ pub struct Features {
     pub delete_os_disk_on_deletion: bool,
     pub graceful_shutdown: bool,
     pub skip_shutdown_and_force_delete: bool,
+    /// A create takes over whatever has its name.
+    pub overwrites_existing: bool,
 }
 
 impl Features {
@@ -43,8 +46,32 @@ impl Features {
                 "Governs a disk resource that only azurerm serves; here so that one block fits both providers.",
             ),
         ]);
-        one([sets.named(SETS, "Flags for scale sets."), machines.named(MACHINES, "Flags for VMs.")])
-            .named("features", "azurerm's flags. Copy them from its block, which this provider cannot see.")
+        let mut validation = Features::validation();
+        validation.fields.extend([
+            flag("preflight_enabled", "azurerm has no such check of these types. [Ours](checks.md) always run."),
+            text("preflight_location_fallback", "Concerns resources that only azurerm serves."),
+        ]);
+        one([
+            sets.named(SETS, "Flags for scale sets."),
+            machines.named(MACHINES, "Flags for VMs."),
+            validation.named("enhanced_validation", "The 5.x place of the block of this name, and it wins."),
+            flag(
+                "persist_id_on_create_before_polling_for_completion",
+                "This provider always keeps the id of a create that Azure has accepted, whatever this says.",
+            ),
+            flag(
+                OVERWRITE,
+                "A create overwrites a resource of the same name, and asks for no import. Defaults to `false`.",
+            ),
+        ])
+        .named("features", "azurerm's flags. Copy them from its block, which this provider cannot see.")
+    }
+
+    pub fn validation() -> Block {
+        one([
+            flag("locations", "Check a new resource's location against the subscription's. Defaults to `true`."),
+            flag("resource_providers", "Concerns a resource that only azurerm serves."),
+        ])
     }
 
     /// Whether the provider was told to do what azurerm does to the instances of a Linux or Windows set.
@@ -68,6 +95,7 @@ impl Features {
             delete_os_disk_on_deletion: flag(MACHINES, "delete_os_disk_on_deletion", true),
             graceful_shutdown: flag(MACHINES, "graceful_shutdown", false),
             skip_shutdown_and_force_delete: flag(MACHINES, "skip_shutdown_and_force_delete", false),
+            overwrites_existing: features.at(OVERWRITE).is_true(),
         }
     }
 }

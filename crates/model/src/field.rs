@@ -33,6 +33,29 @@ pub struct Field {
     pub(crate) lost_by_azurerm: bool,
     pub(crate) one_way: bool,
     pub(crate) literal: bool,
+    pub(crate) leniency: Leniency,
+}
+
+/// Which differences of spelling azurerm overlooks in a field.
+#[derive(Clone, Copy)]
+pub(crate) enum Leniency {
+    None,
+    Case,
+    /// Blanks and line ends.
+    Layout,
+    /// All that we overlook. For a block, that it is left out.
+    Any,
+}
+
+impl Leniency {
+    pub fn apply(self, text: &str) -> String {
+        match self {
+            Leniency::None => text.to_owned(),
+            Leniency::Case => text.to_lowercase(),
+            Leniency::Layout => text.split_whitespace().collect(),
+            Leniency::Any => String::new(),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -148,6 +171,7 @@ impl Field {
             lost_by_azurerm: false,
             one_way: false,
             literal: false,
+            leniency: Leniency::None,
         }
     }
 
@@ -156,11 +180,22 @@ impl Field {
     }
 
     pub(crate) fn kept(self) -> Field {
-        Field { presence: Presence::Kept, ..self }
+        let leniency = if self.block().is_some() { Leniency::Any } else { self.leniency };
+        Field { presence: Presence::Kept, leniency, ..self }
     }
 
     pub(crate) fn read_only(self) -> Field {
         Field { presence: Presence::ReadOnly, ..self }
+    }
+
+    /// Read-only, with all that it holds.
+    pub(crate) fn computed(mut self) -> Field {
+        match &mut self.kind {
+            Kind::Block(block) => block.fields = block.fields.drain(..).map(Field::computed).collect(),
+            Kind::TextSet => self.kind = Kind::TextList,
+            _ => {}
+        }
+        self.read_only()
     }
 
     pub fn format(self, format: Format) -> Field {
@@ -198,6 +233,26 @@ impl Field {
     /// azurerm can leave this secret out of a state even though Azure has one.
     pub(crate) fn lost_by_azurerm(self) -> Field {
         Field { lost_by_azurerm: true, ..self }
+    }
+
+    /// azurerm, too, takes it in any letter case. A test holds this to the real one.
+    pub(crate) fn caseless_in_azurerm(self) -> Field {
+        Field { leniency: Leniency::Case, ..self }
+    }
+
+    /// azurerm overlooks every difference in it that we do.
+    pub(crate) fn loose_in_azurerm(self) -> Field {
+        Field { leniency: Leniency::Any, ..self }
+    }
+
+    /// azurerm does not keep this block when it is left out, as we do.
+    pub(crate) fn missed_by_azurerm(self) -> Field {
+        Field { leniency: Leniency::None, ..self }
+    }
+
+    /// azurerm, too, overlooks its blanks and line ends.
+    pub(crate) fn reflowed_by_azurerm(self) -> Field {
+        Field { leniency: Leniency::Layout, ..self }
     }
 
     /// A rollback leaves it as it is.

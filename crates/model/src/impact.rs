@@ -74,7 +74,7 @@ impl<'a> Impact<'a> {
         has_block(self.prior) && !self.planned.is_null() && !has_block(self.planned) && changes_nothing()
     }
 
-    /// The value whose `rollout` block and ceiling count.
+    /// The value whose `rollout` block counts.
     pub(crate) fn settings(&self) -> &'a Value {
         if self.planned.is_null() { self.prior } else { self.planned }
     }
@@ -142,7 +142,8 @@ impl<'a> Impact<'a> {
             starts_os_upgrade: !stance.strategy.is_gated()
                 && mode == Mode::Automatic
                 && self.azurerm_would_upgrade_os(&changes),
-            ceiling: ceiling(self.settings()),
+            // The delete of an extension may be part of a destroy, which no ceiling guards.
+            ceiling: ceiling(self.planned),
             extensions: &self.resource.own_parts(self.prior) | &self.resource.own_parts(self.planned),
         };
         Course { goal, requests, changes }

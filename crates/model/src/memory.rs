@@ -7,6 +7,7 @@ use serde_json::Value as Json;
 use vmss_compute::{extensions, is_health_type};
 
 use crate::json;
+use crate::leaving::AzuresSpelling;
 use crate::value::Value;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -14,6 +15,7 @@ use crate::value::Value;
 pub struct Memory {
     pub provenance: Provenance,
     pub facts: Facts,
+    pub azures_spelling: AzuresSpelling,
     /// We created it, so a secret that state lacks is one that it does not have.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub holds_every_secret: bool,
@@ -57,6 +59,9 @@ pub struct Facts {
     pub other_extensions: Vec<String>,
     pub other_health_extension: bool,
     pub trusted_launch: bool,
+    /// Of an extension resource's scale set, for a policy to match.
+    #[serde(skip_serializing_if = "Json::is_null")]
+    pub tags_of_set: Json,
 }
 
 impl Facts {
@@ -70,6 +75,7 @@ impl Facts {
             other_extensions: others().map(|item| json::text(item, "name").to_owned()).collect(),
             other_health_extension: others().any(|item| is_health_type(json::text(item, "properties.type"))),
             trusted_launch: security.eq_ignore_ascii_case("TrustedLaunch"),
+            tags_of_set: Json::Null,
         }
     }
 }

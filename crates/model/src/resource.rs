@@ -9,9 +9,8 @@ use crate::diagnostic::Diagnostic;
 use crate::formats::duration;
 use crate::kinds::{Os, SetKind};
 use crate::resources::{flex, machine, uniform};
-use crate::rule::{self, Moment};
 use crate::value::{NULL, Value};
-use crate::walk::{decode::decode, encode::encode, plan::plan};
+use crate::walk::{decode::decode, encode::encode};
 
 pub struct Resource {
     pub name: &'static str,
@@ -93,16 +92,8 @@ pub fn read_timeout(value: &Value) -> Duration {
 
 impl Resource {
     /// Every problem that shows without knowing whether the resource exists.
-    /// Warnings wait for the plan, which would otherwise repeat them.
     pub fn validate(&self, config: &Value) -> Vec<Diagnostic> {
-        let mut found = self.block.check_fields(config);
-        let planned = plan(&self.block, config, Moment::Validate);
-        let said = rule::run(&self.block, &planned, Moment::Validate).diagnostics;
-        // A rule that builds on a malformed value would only say the same thing again.
-        let fresh: Vec<_> =
-            said.into_iter().filter(|d| d.is_error() && !found.iter().any(|f| f.path == d.path)).collect();
-        found.extend(fresh);
-        found
+        self.block.validate(config)
     }
 
     /// A stored state in today's schema, whichever release of azurerm or of ours wrote it.

@@ -10,6 +10,8 @@ pub struct Report {
     pub gaps: Vec<Gap>,
     /// The size of the new image's OS disk, if the disk is to follow it.
     pub least_disk_gb: Option<u64>,
+    /// The room that it lacks is claimed by others, which may be counted twice just now.
+    pub(crate) is_contested: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

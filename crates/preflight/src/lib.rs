@@ -25,7 +25,7 @@ pub use change::{Change, Removal, Work};
 pub use demand::Demand;
 pub use finding::{Argument, Finding, Gap, Report, Topic, Weight};
 use memo::Memory;
-use room::{Claims, Rivals};
+use room::{Claims, Moment};
 use survey::Survey;
 
 /// How long a replacement waits for the rest of the apply to cure what is in its way, and how often it looks.
@@ -43,12 +43,16 @@ pub struct Preflight {
 impl Preflight {
     /// The change is counted against the room of those that are checked after it.
     pub async fn at_plan(&self, client: &Client, ctx: &Context, change: &Change) -> Report {
-        Survey::new(self, client, ctx, Rivals::Planned).run(change).await
+        match change {
+            // The old one is gone by now, and Azure's counters may still hold it.
+            Change::Create(demand) if self.claims().is_vacated(demand) => Report::default(),
+            _ => Survey::new(self, client, ctx, Moment::Plan).run(change).await,
+        }
     }
 
     /// Only what no apply could cure, for a new resource whose room is checked elsewhere.
     pub async fn refusals(&self, client: &Client, ctx: &Context, demand: &Demand) -> Vec<Finding> {
-        let mut findings = Survey::new(self, client, ctx, Rivals::None).fit_only(demand).await.findings;
+        let mut findings = Survey::new(self, client, ctx, Moment::Plan).fit_only(demand).await.findings;
         findings.retain(|finding| finding.weight == Weight::Refusal);
         findings
     }
@@ -57,14 +61,12 @@ impl Preflight {
     pub async fn at_apply(&self, client: &Client, ctx: &Context, change: &Change) -> Report {
         match change {
             Change::Replace { id, after, .. } if self.claims().is_built(after) => {
-                self.look_again(client, ctx, &Change::Delete(id.clone()), Rivals::None).await
+                self.look_again(client, ctx, &Change::Delete(id.clone())).await
             }
-            Change::Replace { .. } => self.await_cure(client, ctx, change).await,
-            Change::Delete(_) => self.look_again(client, ctx, change, Rivals::None).await,
-            // The old one is gone by now, and Azure's counters may still hold it.
+            Change::Replace { .. } | Change::Delete(_) => self.await_cure(client, ctx, change).await,
             Change::Create(demand) if self.claims().is_vacated(demand) => Report::default(),
-            _ => match self.at_plan(client, ctx, change).await {
-                report if report.blocks() => self.look_again(client, ctx, change, Rivals::None).await,
+            _ => match Survey::new(self, client, ctx, Moment::Apply).run(change).await {
+                report if report.blocks() => self.await_cure(client, ctx, change).await,
                 report => report,
             },
         }
@@ -85,17 +87,19 @@ impl Preflight {
         locked(&self.told).insert(topic)
     }
 
-    async fn look_again(&self, client: &Client, ctx: &Context, change: &Change, rivals: Rivals) -> Report {
-        Survey::new(self, client, ctx, rivals).with_fresh_reads().run(change).await
+    async fn look_again(&self, client: &Client, ctx: &Context, change: &Change) -> Report {
+        Survey::new(self, client, ctx, Moment::SecondLook).run(change).await
     }
 
-    /// Terraform starts the delete at once, while other resources may still be freeing room or making the image.
+    /// Terraform starts the delete of a replacement at once, while other resources may still be freeing room or making
+    /// the image. Any other change waits only until Azure's counters show what others have claimed.
     async fn await_cure(&self, client: &Client, ctx: &Context, change: &Change) -> Report {
-        let mut report = self.look_again(client, ctx, change, Rivals::Replaced).await;
+        let mut report = self.look_again(client, ctx, change).await;
         let (patience, pause) = if client.is_emulator() { WAIT_FOR_CURE_IN_EMULATOR } else { WAIT_FOR_CURE };
         let waiting = ctx.extended(patience).in_real_time();
-        while report.blocks() && !report.refuses() && waiting.sleep(pause).await.is_ok() {
-            let later = self.look_again(client, ctx, change, Rivals::Replaced).await;
+        let may_pass = |report: &Report| report.is_contested || matches!(change, Change::Replace { .. });
+        while report.blocks() && !report.refuses() && may_pass(&report) && waiting.sleep(pause).await.is_ok() {
+            let later = self.look_again(client, ctx, change).await;
             // A read that has begun to fail is no cure.
             if later.gaps.len() <= report.gaps.len() {
                 report = later;

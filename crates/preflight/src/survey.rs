@@ -10,7 +10,7 @@ use crate::change::Change;
 use crate::demand::Demand;
 use crate::finding::{Finding, Gap, Report, Topic, Weight};
 use crate::memo::{Reading, Turn};
-use crate::room::Rivals;
+use crate::room::Moment;
 
 /// A region's list of sizes has been reported to take 30 seconds.
 const PATIENCE: Duration = Duration::from_secs(45);
@@ -19,7 +19,7 @@ pub(crate) struct Survey<'a> {
     pub preflight: &'a Preflight,
     pub client: &'a Client,
     ctx: &'a Context,
-    pub rivals: Rivals,
+    pub moment: Moment,
     /// Of what an apply can alter, earlier reads do not count.
     pub since: Turn,
     /// The one that the resource is to be in.
@@ -28,13 +28,10 @@ pub(crate) struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(preflight: &'a Preflight, client: &'a Client, ctx: &'a Context, rivals: Rivals) -> Self {
-        let (since, subscription, report) = Default::default();
-        Survey { preflight, client, ctx, rivals, since, subscription, report }
-    }
-
-    pub fn with_fresh_reads(self) -> Self {
-        Survey { since: Turn::next(), ..self }
+    pub fn new(preflight: &'a Preflight, client: &'a Client, ctx: &'a Context, moment: Moment) -> Self {
+        let since = if moment == Moment::SecondLook { Turn::next() } else { Turn::default() };
+        let (subscription, report) = Default::default();
+        Survey { preflight, client, ctx, moment, since, subscription, report }
     }
 
     pub async fn run(mut self, change: &Change) -> Report {

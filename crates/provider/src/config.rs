@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use vmss_arm::Settings;
 use vmss_model::field::{flag, one_of, text, text_list};
+use vmss_model::policies::Policies;
 use vmss_model::{Block, Features, Value, one};
 
 /// Declares each login argument once, for the schema and for [`Settings`].
@@ -65,10 +66,6 @@ mod given {
 
 pub fn provider_block() -> &'static Block {
     static BLOCK: LazyLock<Block> = LazyLock::new(|| {
-        let validation = one([
-            flag("locations", "Check a new resource's location against the subscription's. Defaults to `true`."),
-            flag("resource_providers", "Concerns a resource that only azurerm serves."),
-        ]);
         let rest = [
             one_of(
                 "resource_provider_registrations",
@@ -85,8 +82,9 @@ pub fn provider_block() -> &'static Block {
                 "storage_use_azuread",
                 "Concerns resources that only azurerm serves; here so that one block fits both providers.",
             ),
-            validation.named("enhanced_validation", "Checks that ask Azure."),
+            Features::validation().named("enhanced_validation", "Checks that ask Azure."),
             Features::field(),
+            Policies::field(),
         ];
         one(login_fields().into_iter().chain(rest))
     });
@@ -95,6 +93,7 @@ pub fn provider_block() -> &'static Block {
 
 pub struct Options {
     pub check_locations: bool,
+    pub is_leaving: bool,
     registers_any: bool,
     registers: Vec<String>,
 }
@@ -107,7 +106,9 @@ impl Options {
             given.is_some_and(|text| text.trim().eq_ignore_ascii_case(word))
         };
         Options {
-            check_locations: !says("enhanced_validation.locations", "ARM_PROVIDER_ENHANCED_VALIDATION", "false"),
+            check_locations: given::flag(config.at("features.enhanced_validation.locations"))
+                .unwrap_or_else(|| !says("enhanced_validation.locations", "ARM_PROVIDER_ENHANCED_VALIDATION", "false")),
+            is_leaving: environment(crate::LEAVING).is_some(),
             registers_any: !says("resource_provider_registrations", "ARM_RESOURCE_PROVIDER_REGISTRATIONS", "none")
                 && !says("skip_provider_registration", "ARM_SKIP_PROVIDER_REGISTRATION", "true"),
             registers: config.get("resource_providers_to_register").texts().map(str::to_owned).collect(),

@@ -20,12 +20,14 @@ use std::time::Duration;
 use tokio::sync::{Mutex, OnceCell};
 use vmss_arm::{CancellationToken, Client, Context, Transport};
 use vmss_fleet::AutoscaleSettings;
+use vmss_model::policies::{IN_FORCE, Policies};
 use vmss_model::{Diagnostic, Features, Value};
 use vmss_preflight::Preflight;
 use vmss_rollout::Message;
 
 pub use actions::{Action, actions};
 pub use config::provider_block;
+pub use lifecycle::leaving::{HAZARD_OF_LEAVING, LEAVING};
 pub use lifecycle::{Planned, Response, Stored};
 pub use list::{Found, list_block, listable};
 pub use plugin::serve;
@@ -36,6 +38,7 @@ pub struct Provider {
     client: Client,
     features: Features,
     options: config::Options,
+    policies: Policies,
     /// Some setting waits for another resource, so the login and subscription may not be the ones meant.
     provisional: bool,
     cancel: CancellationToken,
@@ -65,7 +68,11 @@ impl Provider {
                 .map_err(|error| Diagnostic::error("The vmss provider's settings are wrong", error.to_string()))?,
             features: Features::of(config),
             options: config::Options::of(config, &environment),
-            provisional: config.has_unknown(),
+            policies: Policies::of(config),
+            provisional: provider_block()
+                .fields
+                .iter()
+                .any(|it| it.name != IN_FORCE && config.get(it.name).has_unknown()),
             cancel,
             locks: locks::Locks::default(),
             locations: OnceCell::new(),

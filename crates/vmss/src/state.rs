@@ -7,13 +7,10 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use vmss_adopt::Backend;
 
-use crate::terraform;
-
 /// The state file of each workspace. Fails, saying why, if state may be kept somewhere else.
-pub fn local_files(dir: &Path) -> Result<Vec<PathBuf>> {
-    ensure!(!dir.join("terragrunt.hcl").exists(), "Terragrunt chooses this folder's backend, which may be remote");
+pub fn local_files(dir: &Path, data_dir: &Path) -> Result<Vec<PathBuf>> {
     let mut backends = vmss_adopt::backends(dir)?;
-    backends.extend(initialised_backend(dir)?);
+    backends.extend(initialised_backend(data_dir)?);
     let mut files = vec![dir.join("terraform.tfstate")];
     let mut workspaces = vec![dir.join("terraform.tfstate.d")];
     for backend in backends {
@@ -33,6 +30,12 @@ pub fn read(file: &Path) -> Result<Vec<Value>> {
     resources(&fs::read_to_string(file).with_context(unreadable)?).with_context(unreadable)
 }
 
+/// The same of the state inside a saved plan; `None` for any other file.
+pub fn read_from_plan(file: &Path) -> Option<Vec<Value>> {
+    let mut archive = zip::ZipArchive::new(fs::File::open(file).ok()?).ok()?;
+    resources(&std::io::read_to_string(archive.by_name("tfstate").ok()?).ok()?).ok()
+}
+
 /// The same of a state's text, which is empty before the first apply.
 pub fn resources(state: &str) -> Result<Vec<Value>> {
     if state.trim().is_empty() {
@@ -45,8 +48,8 @@ pub fn resources(state: &str) -> Result<Vec<Value>> {
 }
 
 /// The backend of the last `init`, with the settings that came from `-backend-config`.
-fn initialised_backend(dir: &Path) -> Result<Option<Backend>> {
-    let file = terraform::data_dir(dir).join("terraform.tfstate");
+fn initialised_backend(data_dir: &Path) -> Result<Option<Backend>> {
+    let file = data_dir.join("terraform.tfstate");
     if !file.is_file() {
         return Ok(None);
     }

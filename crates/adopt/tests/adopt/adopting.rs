@@ -25,7 +25,7 @@ fn a_provider_block_may_end_the_file_or_be_followed_by_a_long_comment() {
         let adopted = Folder::with(&[("p.tf", &provider), ("main.tf", SET)]).round_trip();
         assert!(adopted["p.tf"].starts_with(provider.trim_end()));
         assert_has(&adopted["p.tf"], "provider \"vmss\" {");
-        assert_has(&adopted["vmss_provider.tf"], "source = \"terraform.local/vmss/vmss\"");
+        assert_has(&adopted["vmss_provider.tf"], "source  = \"terraform.local/vmss/vmss\"\n      version = \">= ");
     }
 }
 
@@ -99,9 +99,34 @@ fn downloaded_modules_get_an_override_file_and_its_loss_is_noticed() {
     let overrides = ".terraform/modules/app/vmss_override.tf";
     assert_has(&adopted[overrides], "\"web\" {\n  provider = vmss\n}");
 
+    assert_has(
+        &adopted["vmss_guard.tf"],
+        &format!("fileexists(\"{overrides}\") ? true : tobool(\"module.app has gone"),
+    );
+
     folder.adoption().unwrap().write().unwrap();
     fs::remove_file(folder.0.path().join(overrides)).unwrap();
     assert_eq!(folder.adoption().unwrap().moved.len(), 1);
+
+    folder.write("main.tf", "");
+    folder.adoption().unwrap().write().unwrap();
+    assert!(!folder.files().contains_key("vmss_guard.tf"));
+}
+
+#[test]
+fn a_key_may_be_repeated_in_an_object() {
+    let tags = "  tags = { a = 1, a = 2, \"b\" = 1, \"b\" = 2, a = 3, (var.é) = 1, (var.é) = 2 }\n  instances";
+    let sets: String = (0..50).map(|n| SET.replace("web", &format!("web{n}")).replace("  instances", tags)).collect();
+    assert_eq!(Folder::with(&[("main.tf", &sets)]).round_trip()["main.tf"].matches("provider = vmss").count(), 50);
+}
+
+#[test]
+fn a_provider_block_without_a_policy_is_pointed_out_beside_one_that_has_one() {
+    let folder =
+        Folder::with(&[("main.tf", &AFTER.replacen("provider \"vmss\" {", "provider \"vmss\" {\n  policy {}", 1))]);
+    let notes = folder.adoption().unwrap().notes;
+    assert!(notes.len() == 1 && notes[0].contains("has no policy"), "{notes:?}");
+    assert_has(&folder.undoing().blockers[0], "azurerm has no `policy`");
 }
 
 #[test]
@@ -118,7 +143,7 @@ fn json_files_are_overridden_and_their_provider_blocks_mirrored() {
     }"#;
     let adopted = Folder::with(&[("main.tf.json", json), ("m/main.tf", SET)]).round_trip();
     assert_eq!(adopted["main.tf.json"], json);
-    for part in ["provider = vmss.west", "vmss = vmss.west", "azurerm = azurerm.west", "required_providers"] {
+    for part in ["provider = vmss.west", "vmss    = vmss.west", "azurerm = azurerm.west", "required_providers"] {
         assert_has(&adopted["vmss_override.tf"], part);
     }
     for part in [r#""${lookup(var.ids, "west")}""#, r#""a\"b""#, "roll_instances_when_required = false"] {
@@ -209,6 +234,29 @@ fn the_diff_hides_secrets() {
     assert_has(&diff, "+  client_certificate = (hidden)");
     assert_has(&diff, "+  provider = vmss\n");
     assert!(!diff.contains("hunter2"));
+}
+
+#[test]
+fn the_diff_has_only_changed_lines_and_their_headers_whichever_way_it_goes() {
+    let set = SET
+        .replace("  instances", "  a = jsonencode({ key = \"hunter2\" })\n  b = sensitive(\"hunter2\")\n  instances");
+    let provider = "provider \"azurerm\" { # hunter2\n  oidc_x = base64encode(\"hunter2\")\n  use_msi = true\n  client_id = var.id\n\
+                    features {\n virtual_machine {\n /* hunter2 */\n }\n }\n}\n";
+    let folder = Folder::with(&[("main.tf", &format!("locals {{ x = \"hunter2\" }}\n{provider}{set}"))]);
+    let shown = |plan: &Plan| plan.changes.iter().map(|change| change.diff()).collect::<String>();
+    let adoption = folder.adoption().unwrap();
+    adoption.write().unwrap();
+    folder.write("main.tf", &folder.read("main.tf").replace("\"vmss\" {", "\"vmss\" { // hunter2"));
+    for diff in [shown(&adoption), shown(&folder.undoing())] {
+        for part in [
+            "@@ resource \"azurerm_linux_virtual_machine_scale_set\" \"web\" {\n",
+            "client_id = var.id",
+            "use_msi   = true",
+        ] {
+            assert_has(&diff, part);
+        }
+        assert!(!diff.contains("hunter2") && diff.lines().all(|line| line.starts_with(['+', '-', '@'])), "{diff}");
+    }
 }
 
 #[test]

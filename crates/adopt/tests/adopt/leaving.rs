@@ -104,8 +104,8 @@ fn arguments_that_azurerm_lacks_are_named_with_their_lines() {
     let placement = "data \"vmss_placement\" \"here\" {}";
     let folder = Folder::with(&[("main.tf", &adopted("linux", arguments)), ("data.tf", placement)]);
     let blockers = folder.undoing().blockers.join("\n");
-    assert_has(&blockers, "main.tf:3: azurerm 4.74 has no `rollout`");
-    assert_has(&blockers, "main.tf:6: azurerm 4.74 has no `network_interface.ip_forwarding_enabled`");
+    assert_has(&blockers, "main.tf:3: azurerm has no `rollout`");
+    assert_has(&blockers, "main.tf:6: azurerm has no `network_interface.ip_forwarding_enabled`");
     assert_has(&blockers, "data.vmss_placement.here");
 }
 

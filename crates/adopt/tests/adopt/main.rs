@@ -8,7 +8,7 @@ use std::fs;
 use std::path::Path;
 
 use tempfile::TempDir;
-use vmss_adopt::{Catalog, Configuration, Machines, Plan};
+use vmss_adopt::{Catalog, Configuration, Machines, Plan, Root};
 
 const BEFORE: &str = include_str!("fixtures/before.tf");
 const AFTER: &str = include_str!("fixtures/after.tf");
@@ -49,7 +49,7 @@ impl Folder {
     }
 
     fn load(&self) -> anyhow::Result<Configuration> {
-        Configuration::load(self.0.path(), &self.0.path().join(".terraform"))
+        Configuration::load(self.0.path(), &self.0.path().join(".terraform"), Root::Own)
     }
 
     fn adoption(&self) -> anyhow::Result<Plan> {

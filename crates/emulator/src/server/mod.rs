@@ -6,7 +6,7 @@ mod shared;
 
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use tempfile::TempDir;
 use tokio::net::TcpListener;
@@ -24,6 +24,9 @@ use crate::world::World;
 use crate::{CLIENT_ID, TENANT_ID};
 
 pub(crate) type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// Says whether the subscriptions of [`Options`] may still be served. It is given [`World::has_held`].
+type Doorman = Box<dyn Fn(&dyn Fn(&str) -> bool) -> bool + Send + Sync>;
 
 /// How to start an [`Emulator`].
 #[derive(Clone, Debug, Default)]
@@ -60,6 +63,7 @@ pub enum StartError {
 /// An emulator that is listening. Dropping it stops it.
 pub struct Emulator {
     shared: Arc<Shared>,
+    doorman: Arc<OnceLock<Doorman>>,
     port: u16,
     ca_file: PathBuf,
     stop: oneshot::Sender<()>,
@@ -105,13 +109,14 @@ impl Emulator {
 
         let shared = Arc::new(Shared::new(world, disk));
         let server = Server { shared: shared.clone(), tls: identity.tls().map_err(StartError::Certificate)?.into() };
-        let (stop, stopped) = oneshot::channel();
+        let ((stop, stopped), doorman) = (oneshot::channel(), Arc::default());
         Ok(Self {
             shared,
             port,
             ca_file,
             stop,
-            task: tokio::spawn(listen(listener, server, stopped)),
+            task: tokio::spawn(listen(listener, server, Arc::clone(&doorman), stopped)),
+            doorman,
             _scratch: scratch,
         })
     }
@@ -175,6 +180,12 @@ impl Emulator {
         self.shared.with(|world| world.contains(id))
     }
 
+    /// Has `doorman` asked before each new connection is served. Once it says no, the subscriptions of [`Options`] are
+    /// answered with 403 like any other. Only the first one given counts.
+    pub fn guard_subscriptions(&self, doorman: impl Fn(&dyn Fn(&str) -> bool) -> bool + Send + Sync + 'static) {
+        self.doorman.get_or_init(|| Box::new(doorman));
+    }
+
     /// The events numbered above `number`.
     pub fn events_since(&self, number: u64) -> Vec<Event> {
         self.shared.with(|world| world.events_since(number))
@@ -201,7 +212,12 @@ impl Emulator {
     }
 }
 
-async fn listen(listener: TcpListener, server: Server, mut stopped: oneshot::Receiver<()>) {
+async fn listen(
+    listener: TcpListener,
+    server: Server,
+    doorman: Arc<OnceLock<Doorman>>,
+    mut stopped: oneshot::Receiver<()>,
+) {
     let mut connections = JoinSet::new();
     let mut ticks = tokio::time::interval(TICK);
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
@@ -211,7 +227,13 @@ async fn listen(listener: TcpListener, server: Server, mut stopped: oneshot::Rec
             _ = ticks.tick() => server.shared.with(|_| ()),
             Some(_) = connections.join_next() => {}
             accepted = listener.accept() => match accepted {
-                Ok((stream, _)) => drop(connections.spawn(server.clone().serve(stream))),
+                Ok((stream, _)) => {
+                    let (server, doorman) = (server.clone(), doorman.clone());
+                    connections.spawn(async move {
+                        consult(doorman, server.shared.clone()).await;
+                        server.serve(stream).await
+                    });
+                }
                 // Most likely out of file descriptors, until some connection closes.
                 Err(_) => tokio::time::sleep(TICK).await,
             },
@@ -219,4 +241,15 @@ async fn listen(listener: TcpListener, server: Server, mut stopped: oneshot::Rec
     }
     connections.shutdown().await;
     server.shared.close();
+}
+
+async fn consult(doorman: Arc<OnceLock<Doorman>>, shared: Arc<Shared>) {
+    if doorman.get().is_none() {
+        return;
+    }
+    let world = shared.clone();
+    let ask = move || doorman.get().is_some_and(|allows| allows(&|id| world.with(|world| world.has_held(id))));
+    if !tokio::task::spawn_blocking(ask).await.unwrap_or(false) {
+        shared.with(|world| world.subscriptions.retain(|served| served == crate::SUBSCRIPTION_ID));
+    }
 }

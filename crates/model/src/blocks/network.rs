@@ -3,8 +3,9 @@
 use crate::block::{Block, fields, many, one};
 use crate::codec::{Codec, REFERENCES};
 use crate::effect::Effect;
-use crate::field::{Field, flag, number, one_of, reference, text, text_list, text_set, under};
+use crate::field::{Field, flag, number, one_of, reference, text, text_list, text_map, text_set, under};
 use crate::format::Format;
+use crate::formats::TAGS;
 use crate::formats::{id, name};
 use crate::kinds::SetKind;
 use crate::rule::{Checked, Unknown, View, needs, unique_names};
@@ -116,7 +117,9 @@ pub(crate) fn interfaces(kind: SetKind) -> Field {
         auxiliary("auxiliary_sku", "The tier of that offload.", &["A1", "A2", "A4", "A8"], "auxiliarySku"),
         named_ip_configurations(ip_configuration(kind)),
     ];
-    let block = interface(fields![item_name().replaces(), under("properties", properties)])
+    let tags = text_map("tags", "Tags on each instance's interface.").format(TAGS).at("tags").beyond_azurerm();
+    let tags = (kind == SetKind::Flex).then_some(tags);
+    let block = interface(fields![item_name().replaces(), tags, under("properties", properties)])
         .rule(needs("auxiliary_mode", "auxiliary_sku"))
         .rule(needs("auxiliary_sku", "auxiliary_mode"))
         .rule(|c| {

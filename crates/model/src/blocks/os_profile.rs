@@ -90,7 +90,7 @@ pub(crate) fn password_login_off() -> Field {
 pub(crate) fn ssh_keys() -> Field {
     many([
         text("username", "Whose key it is.").required().via(KEY_FILE).at("path"),
-        text("public_key", "The public key.").required().format(account::SSH_KEY).at("keyData"),
+        text("public_key", "The public key.").required().format(account::SSH_KEY).reflowed_by_azurerm().at("keyData"),
     ])
     .unordered()
     .keyed_by(&["username", "public_key"])

@@ -50,6 +50,7 @@ pub(crate) fn single_placement_group() -> Field {
 
 pub(crate) fn proximity_group() -> Field {
     reference(PROXIMITY, "Keeps instances physically close.", "Microsoft.Compute/proximityPlacementGroups")
+        .caseless_in_azurerm()
         .at("properties.proximityPlacementGroup")
         .one_way()
 }

@@ -9,6 +9,7 @@ use crate::format::Format;
 use crate::formats::{COUNT, duration, id};
 use crate::kinds::SetKind;
 use crate::plan::PENDING;
+use crate::policies;
 use crate::rule::{Checked, View};
 use crate::value::Value;
 
@@ -19,27 +20,35 @@ pub(crate) const HOLD_NEEDS_MANUAL: &str =
 const ALERTS: &str = "alert_rule_ids";
 
 pub(crate) fn of_set() -> Vec<Field> {
-    let triggers = text_map("triggers", "Any change here reimages the instances, say onto a newer `latest`.");
     let all = fields![
         number("initial_instances", "The count at creation, for a set whose count an autoscaler then owns.")
             .format(COUNT),
-        one_of(
-            CEILING,
-            "The most that an apply, its resume or its rollback may do to instances; `Replace` if omitted. A plan that needs more is an error. It guards neither `destroy` nor scaling in.",
-            &["None", "Restart", "Reimage", "Replace"],
-        ),
-        block(Some(triggers.effect(Effect::Reimage)))
+        max_disruption(),
+        block_of_set()
             .named("rollout", "Makes apply end only when every unprotected instance runs the model, and those that it moved are healthy.")
             .effect_by("Adding the block upgrades the instances that are off the latest model.", |_| Effect::InPlace),
         pending(),
+        policies::in_force(block_of_set()),
     ];
     all.into_iter().map(Field::beyond_azurerm).collect()
 }
 
 /// An extension resource never reimages, so its block has no `triggers`.
-pub(crate) fn of_extension() -> [Field; 2] {
+pub(crate) fn of_extension() -> [Field; 4] {
     let doc = "Makes apply bring this extension's changes to the instances, and end only when those are healthy.";
-    [block(None).named("rollout", doc).beyond_azurerm(), pending()]
+    [max_disruption(), block(None).named("rollout", doc), pending(), policies::in_force(block(None))]
+        .map(Field::beyond_azurerm)
+}
+
+pub(crate) fn max_disruption() -> Field {
+    let doc = "The most that an apply, its resume or its rollback may do to instances; `Replace` if omitted. A plan that \
+        needs more is an error. It guards neither `destroy` nor scaling in.";
+    one_of(CEILING, doc, &["None", "Restart", "Reimage", "Replace"])
+}
+
+pub(crate) fn block_of_set() -> Block {
+    let triggers = text_map("triggers", "Any change here reimages the instances, say onto a newer `latest`.");
+    block(Some(triggers.effect(Effect::Reimage)))
 }
 
 fn block(triggers: Option<Field>) -> Block {

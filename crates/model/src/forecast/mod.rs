@@ -11,14 +11,14 @@ use vmss_rollout::{Disruption, Forecast, Mode, SetName};
 
 pub use others::{
     forbids_replacement, of_forced_replacement, of_machine, of_new_set, of_obstructed_set, of_postponed_mode,
-    of_replaced_extension, of_replacement, of_unhealthy_set,
+    of_replaced_extension, of_replacement, of_unhealthy_set, of_vanished_block,
 };
 
 use crate::blocks::rollout::{CEILING, ceiling};
 use crate::diagnostic::Diagnostic;
+use crate::formats::id;
 use crate::impact::{Course, Impact};
 use crate::path::Path;
-use crate::resource::Family;
 use crate::value::Value;
 use phrases::instances;
 
@@ -29,13 +29,7 @@ pub fn of_change(impact: &Impact, course: &Course, forecast: &Forecast) -> Optio
         return Some(question);
     }
     telling.describe();
-    let subject = match impact.resource.family {
-        Family::Extension => {
-            format!("extension {:?} of {}", impact.settings().get("name").text(), impact.set.name.with_group())
-        }
-        _ => impact.set.name.with_group(),
-    };
-    verdict(&subject, impact.settings(), forecast.worst, &telling.sentences)
+    verdict(&title(impact.settings()), impact.planned, forecast.worst, &telling.sentences)
 }
 
 struct Telling<'a> {
@@ -81,7 +75,14 @@ fn verdict(subject: &str, settings: &Value, worst: Disruption, sentences: &[Stri
     (!text.is_empty()).then(|| Diagnostic::warning(format!("Forecast for {subject}"), text))
 }
 
-/// Of a set or a VM.
+/// Of a set, an extension resource or a VM.
 pub fn title(resource: &Value) -> String {
-    SetName::new(resource.get("name").text(), resource.get("resource_group_name").text()).with_group()
+    let (name, set) = (resource.get("name").text(), resource.get("virtual_machine_scale_set_id").text().trim());
+    match resource.get("resource_group_name") {
+        Value::Null => {
+            let set = SetName::new(set.rsplit('/').next().unwrap_or_default(), id::group_of(set).unwrap_or_default());
+            format!("extension {name:?} of {}", set.with_group())
+        }
+        group => SetName::new(name, group.text()).with_group(),
+    }
 }

@@ -103,6 +103,14 @@ pub fn of_postponed_mode(state: &Value) -> Diagnostic {
     Diagnostic::warning(format!("{} stays in Manual mode for now", title(state)), detail)
 }
 
+/// For a plan that moves instances.
+pub fn of_vanished_block(state: &Value, planned: &Value) -> Option<Diagnostic> {
+    let detail = "State has a rollout block, and neither the configuration nor a policy has one now. So this change \
+        reaches the instances with no gate, soak or rollback. If that is not meant, put the block back.";
+    (rollout::policy(state).is_some() && rollout::policy(planned).is_none())
+        .then(|| Diagnostic::warning(format!("{} loses its rollout block", title(state)), detail))
+}
+
 pub fn of_machine(prior: &Value, changes: &[Change]) -> Option<Diagnostic> {
     let strongest = changes.iter().map(|change| change.effect).max()?;
     let (verb, rest) = match strongest {

@@ -97,7 +97,7 @@ fn own_fields() -> Vec<Field> {
             .named("os_profile", "The operating system's first-boot settings.")
             .at("osProfile")
             .effect(Effect::Reimage),
-        os_disk_of_set(disk::os_disk()).kept(),
+        os_disk_of_set(disk::os_disk()).kept().missed_by_azurerm(),
         one_of(
             "network_api_version",
             "The API version that Azure makes instances' network resources with.",
@@ -191,7 +191,7 @@ fn only_with(profile: &Json, os: Os) -> Json {
     if profile[os_profile::configuration(os)].is_object() { profile.clone() } else { Json::Null }
 }
 
-fn sku_profile() -> Field {
+pub(crate) fn sku_profile() -> Field {
     let size = many([
         text("name", "A size of the A, B, D, E or F family.").required().format(Format::Caseless).at("name"),
         number("rank", "Its preference under `Prioritized`; 1 is first.")

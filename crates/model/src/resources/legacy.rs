@@ -154,12 +154,13 @@ fn storage() -> Vec<Field> {
     let os_disk = one([
         text("name", "The name of an unmanaged disk.").at("name"),
         disk::caching().kept(),
-        created(&["FromImage"]),
+        created(&["FromImage"]).loose_in_azurerm(),
         managed().replaces(),
         text("image", "The URL of an unmanaged image.").at("image.uri"),
         text("os_type", "The operating system of an unmanaged image.")
             .format(Format::OneOf(&["Linux", "Windows"]))
             .kept()
+            .loose_in_azurerm()
             .at("osType")
             .replaces(),
         text_set("vhd_containers", "The URLs of containers for unmanaged disks.").at("vhdContainers"),
@@ -209,7 +210,7 @@ fn operating_system() -> Vec<Field> {
         os_profile::username(),
         os_profile::password(Format::Any),
         // Terraform plans an update when the providers disagree on what is sensitive.
-        Field { sensitive: false, ..data.format(CUSTOM_DATA).via(AS_BASE64) },
+        Field { sensitive: false, ..data.format(CUSTOM_DATA).via(AS_BASE64).loose_in_azurerm() },
         write_only.format(CUSTOM_DATA),
         version,
     ]);
@@ -221,11 +222,11 @@ fn operating_system() -> Vec<Field> {
         os_profile::password_login_off().default(false),
         keys.named("ssh_keys", "An SSH key that may log in.").at("ssh.publicKeys"),
     ]);
-    let part = |name, doc, wire| text(name, doc).required().format(Format::Caseless).at(wire);
+    let part = |name, doc, wire| text(name, doc).required().format(Format::Caseless).loose_in_azurerm().at(wire);
     let unattend = many([
         part("pass", "The setup pass: `oobeSystem`.", "passName"),
         part("component", "The component: `Microsoft-Windows-Shell-Setup`.", "componentName"),
-        os_profile::unattend_setting("setting_name"),
+        os_profile::unattend_setting("setting_name").loose_in_azurerm(),
         os_profile::unattend_content(),
     ]);
     let windows = one([
@@ -233,7 +234,7 @@ fn operating_system() -> Vec<Field> {
             .default(false)
             .at("provisionVMAgent"),
         flag("enable_automatic_upgrades", "Turns Windows Update on.").default(false).at("enableAutomaticUpdates"),
-        many(os_profile::winrm_fields())
+        many(os_profile::winrm_fields().map(Field::loose_in_azurerm))
             .named("winrm", "A Windows Remote Management listener.")
             .at("winRM.listeners")
             .replaces(),

@@ -112,7 +112,7 @@ fn membership() -> Vec<Field> {
         leavable(placement::host_group("dedicated_host_group_id")),
         leavable(reference("dedicated_host_id", "The dedicated host to run on.", "Microsoft.Compute/hostGroups/hosts"))
             .at("properties.host"),
-        under("properties", leavable(placement::reservation())),
+        under("properties", leavable(placement::reservation()).caseless_in_azurerm()),
         profile::capabilities([
             profile::ultra_ssd(),
             flag("hibernation_enabled", "Allows hibernation.").default(false).at("hibernationEnabled")
@@ -134,6 +134,7 @@ fn membership() -> Vec<Field> {
             .at("properties.platformFaultDomain")
             .replaces(),
         reference("availability_set_id", "The availability set.", "Microsoft.Compute/availabilitySets")
+            .caseless_in_azurerm()
             .at("properties.availabilitySet")
             .replaces(),
         placement::edge_zone(),
@@ -171,7 +172,8 @@ fn storage() -> Vec<Field> {
     for field in &mut os_disk.fields {
         match field.name {
             "storage_account_type" => field.presence = Presence::Kept,
-            "disk_size_gb" | "disk_encryption_set_id" => field.effect = Some(Effect::Deallocate),
+            "disk_size_gb" => field.effect = Some(Effect::Deallocate),
+            "disk_encryption_set_id" => *field = field.clone().effect(Effect::Deallocate).caseless_in_azurerm(),
             _ => {}
         }
     }

@@ -100,7 +100,7 @@ fn own_fields(os: Os) -> Vec<Field> {
         placement::fault_domains().kept().unset_as(0),
         placement::single_placement_group().default(true),
         placement::changeable_proximity_group(),
-        placement::host_group("host_group_id").replaces(),
+        placement::host_group("host_group_id").caseless_in_azurerm().replaces(),
         placement::edge_zone(),
         identity::any_kind(),
         upgrade_policy::automatic_os_upgrades(),

@@ -34,7 +34,7 @@ fn plan_item(block: &Block, config: &Value, prior: Option<&Value>, moment: Momen
 }
 
 /// A field's value under whichever name the configuration uses.
-fn given<'a>(block: &Block, field: &Field, config: &'a Value) -> Cow<'a, Value> {
+pub(crate) fn given<'a>(block: &Block, field: &Field, config: &'a Value) -> Cow<'a, Value> {
     let own = config.get(field.name);
     if own.is_blank() {
         for alias in block.aliases(field) {

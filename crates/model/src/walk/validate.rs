@@ -1,15 +1,28 @@
 //! Checks each field of a configuration by itself: its format, and that it is given in exactly one way.
 
+use super::plan::plan;
 use crate::block::Block;
 use crate::diagnostic::Diagnostic;
 use crate::field::{Clearing, Field, Kind, Presence, Role, entries};
 use crate::path::Path;
+use crate::rule::{self, Moment};
 use crate::value::Value;
 
 impl Block {
     pub fn check_fields(&self, config: &Value) -> Vec<Diagnostic> {
         let mut found = Vec::new();
         check_item(self, config, &Path::default(), &mut found);
+        found
+    }
+
+    /// The same, and the errors of its rules. Warnings wait for the plan, which would otherwise repeat them.
+    pub fn validate(&self, config: &Value) -> Vec<Diagnostic> {
+        let mut found = self.check_fields(config);
+        let said = rule::run(self, &plan(self, config, Moment::Validate), Moment::Validate).diagnostics;
+        // A rule that builds on a malformed value would only say the same thing again.
+        let fresh: Vec<_> =
+            said.into_iter().filter(|d| d.is_error() && !found.iter().any(|f| f.path == d.path)).collect();
+        found.extend(fresh);
         found
     }
 }

@@ -212,9 +212,7 @@ impl Trouble {
                 format!("does not exist in {location}"),
                 "Correct its name, or choose another version.",
             ),
-            Trouble::Deprecated => {
-                (Weight::Refusal, "is deprecated, so Azure builds no disk from it".to_owned(), NEWER)
-            }
+            Trouble::Deprecated => (Weight::Refusal, "is deprecated".to_owned(), NEWER),
             Trouble::Retiring => (Weight::Doubt, "is scheduled for deprecation".to_owned(), NEWER),
             Trouble::PastEndOfLife => (Weight::Doubt, "is past its end of life".to_owned(), NEWER),
             Trouble::Elsewhere(regions) => (

@@ -72,6 +72,8 @@ impl Survey<'_> {
 fn clashes(demand: &Demand, name: &ImageName, image: &Image) -> Vec<Finding> {
     let (build, mut found) = (&demand.build, Vec::new());
     let mut refuse = |argument, what: String, fix: &str| {
+        let if_replaced = " If this apply replaces the image, refer to its id attribute, which is then unknown.";
+        let fix = format!("{fix}{}", if matches!(name, ImageName::Own(_)) { if_replaced } else { "" });
         found.push(Finding::new(Weight::Refusal, argument, format!("The image {name} {what}."), fix));
     };
     // On a Flexible set, the system follows from the block that holds the login.
@@ -84,7 +86,7 @@ fn clashes(demand: &Demand, name: &ImageName, image: &Image) -> Vec<Finding> {
         Some(true) if build.has_login => refuse(
             Argument::Login,
             "is specialized, so it has its own accounts, and a login is given".into(),
-            "Remove the login arguments, or choose a generalized image.",
+            "Choose a generalized image, or remove the login arguments, which the legacy resource cannot.",
         ),
         Some(false) if !build.has_login => refuse(
             Argument::Login,

@@ -7,14 +7,15 @@ use crate::demand::Demand;
 
 pub(super) type Amounts = BTreeMap<Pool, u64>;
 
-/// Whose claims count against a change.
+/// When a change is checked, which says whose claims count against it.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Rivals {
-    /// All that have been checked. Azure's counters were read before any of those was carried out.
-    Planned,
-    /// Only those that have given up their old resource, and would be left with none.
-    Replaced,
-    None,
+pub(crate) enum Moment {
+    /// Those of all that were planned before it. Azure's counters were read before any of them was carried out.
+    Plan,
+    /// The same, and it is about to write.
+    Apply,
+    /// Azure's counters are fresh, so only those that were let through and have not written yet.
+    SecondLook,
 }
 
 #[derive(Default)]
@@ -25,31 +26,24 @@ pub(crate) struct Claims {
 }
 
 enum Successor {
-    /// The old resource is being deleted. It needs `more` than that has, and `whole` once that is gone.
-    Awaiting {
-        more: Amounts,
-        whole: Amounts,
-    },
+    /// It was let through. What it replaces may lose its instances at any moment, so it holds all that it needs.
+    Awaiting(Amounts),
     Vacated(Amounts),
     Built,
 }
 
 impl Claims {
     /// What others than `demand` have claimed of a pool.
-    pub(super) fn against(&self, demand: &Demand, pool: &Pool, rivals: Rivals) -> u64 {
+    pub(super) fn against(&self, demand: &Demand, pool: &Pool, moment: Moment) -> u64 {
         let (key, of) = (demand.key(), |amounts: &Amounts| amounts.get(pool).copied().unwrap_or(0));
-        match rivals {
-            Rivals::Planned => of(&self.planned_in_all) - key.and_then(|key| self.planned.get(&key)).map_or(0, of),
-            Rivals::Replaced => {
-                let others = self.successors.iter().filter(|(other, _)| Some(*other) != key.as_ref());
-                let held = others.map(|(_, successor)| match successor {
-                    Successor::Awaiting { more: amounts, .. } | Successor::Vacated(amounts) => of(amounts),
-                    Successor::Built => 0,
-                });
-                held.sum()
-            }
-            Rivals::None => 0,
-        }
+        let planned = |key: &String| self.planned.get(key).filter(|_| moment != Moment::SecondLook).map_or(0, of);
+        let others = self.successors.iter().filter(|(other, _)| Some(*other) != key.as_ref());
+        let held = others.map(|(other, successor)| match successor {
+            Successor::Awaiting(amounts) | Successor::Vacated(amounts) => of(amounts).saturating_sub(planned(other)),
+            Successor::Built => 0,
+        });
+        let all_planned = if moment == Moment::SecondLook { 0 } else { of(&self.planned_in_all) };
+        held.sum::<u64>() + all_planned - key.as_ref().map_or(0, planned)
     }
 
     /// Terraform may plan a resource twice, so a later claim takes the earlier one's place.
@@ -62,15 +56,15 @@ impl Claims {
         }
     }
 
-    pub(super) fn hold(&mut self, demand: &Demand, more: Amounts, whole: Amounts) {
-        self.successors.extend(demand.key().map(|key| (key, Successor::Awaiting { more, whole })));
+    pub(super) fn hold(&mut self, demand: &Demand, amounts: Amounts) {
+        self.successors.extend(demand.key().map(|key| (key, Successor::Awaiting(amounts))));
     }
 
     pub fn vacate(&mut self, demand: &Demand) {
         let Some(key) = demand.key() else { return };
         let next = match self.successors.remove(&key) {
             Some(Successor::Built) => Successor::Built,
-            Some(Successor::Awaiting { whole, .. } | Successor::Vacated(whole)) => Successor::Vacated(whole),
+            Some(Successor::Awaiting(whole) | Successor::Vacated(whole)) => Successor::Vacated(whole),
             None => Successor::Vacated(Amounts::new()),
         };
         self.successors.insert(key, next);

@@ -10,7 +10,7 @@ use vmss_arm::{Error, ResourceId};
 use vmss_compute::json::text;
 
 use claims::Amounts;
-pub(crate) use claims::{Claims, Rivals};
+pub(crate) use claims::{Claims, Moment};
 use need::{Peak, beyond};
 
 use crate::change::Change;
@@ -84,23 +84,25 @@ impl Survey<'_> {
         // Judging and claiming are one step, or two replacements could both be given the same room.
         let mut claims = self.preflight.claims();
         for (pool, meter) in meters {
-            let others = claims.against(after, pool, self.rivals);
+            let others = claims.against(after, pool, self.moment);
             let free = meter.limit.saturating_sub(meter.used).saturating_sub(others);
             let (weight, needed) = match least.get(pool).copied().unwrap_or(0) {
                 least if least > free => (Weight::Curable, least),
                 _ if likely[pool] > free => (Weight::Doubt, likely[pool]),
                 _ => continue,
             };
+            self.report.is_contested |= others > 0;
             let peak = peaks[usize::from(weight == Weight::Doubt)];
             let freed = tally.held.get(pool).copied().filter(|_| change.work().is_none()).unwrap_or(0);
             let lack =
                 Lack { pool, meter, others, needed, freed, surge: peak.instances - after.count, spares: peak.spares };
             self.report.findings.push(lack.finding(weight, before, after));
         }
-        match self.rivals {
-            Rivals::Planned => claims.plan(after, least),
-            Rivals::Replaced if !self.report.blocks() => claims.hold(after, least, tally.least),
-            Rivals::Replaced | Rivals::None => {}
+        match self.moment {
+            Moment::Plan => claims.plan(after, least),
+            // An update keeps its instances whatever others take.
+            _ if self.report.blocks() || change.work().is_some() => {}
+            Moment::Apply | Moment::SecondLook => claims.hold(after, tally.least),
         }
     }
 
@@ -119,8 +121,9 @@ impl Survey<'_> {
         let is_alike = |it: &Demand| {
             (&it.build.sizes, it.build.is_spot, it.regular) == (&after.build.sizes, after.build.is_spot, after.regular)
         };
-        let is_covered =
-            before.is_some_and(|it| is_alike(it) && it.count >= peaks[1].instances) && former == self.subscription;
+        // A replacement must hold its cores against others once it has let go of them.
+        let keeps_cores = former == self.subscription && (change.work().is_some() || self.moment == Moment::Plan);
+        let is_covered = keeps_cores && before.is_some_and(|it| is_alike(it) && it.count >= peaks[1].instances);
         if after.is_prepaid || peaks[1].instances == 0 || is_covered {
             return None;
         }
@@ -195,7 +198,8 @@ impl Lack<'_> {
             ),
             Pool::Addresses(subnet) => {
                 among += &clause(spares, format!(", with {spares} overprovisioned instances"));
-                let fix = "Use a larger subnet, free addresses, or ask for fewer.".to_owned();
+                let fewer = if spares > 0 { "set overprovision = false, " } else { "" };
+                let fix = format!("Use a larger subnet, free addresses, {fewer}or ask for fewer.");
                 ("addresses", format!("The subnet {subnet:?} has {limit}"), fix)
             }
         };
@@ -213,6 +217,6 @@ impl Lack<'_> {
             Pool::Addresses(_) if before.is_some_and(|it| it.subnets != after.subnets) => Argument::Subnet,
             _ => Argument::Count,
         };
-        Finding::new(weight, argument, clash, fix)
+        Finding::new(weight, argument, clash, fix + &clause(surge, " A smaller surge needs less.".to_owned()))
     }
 }

@@ -31,10 +31,11 @@ impl Provider {
         let mut target = self.new_target(transition.resource, &transition.planned, Call::Create).await?;
         let _turn = target.lock("create").await?;
         let whole = target.fetch_whole().await.map_err(|error| target.failed("create", error))?;
-        if whole.as_ref().is_some_and(|whole| target.within(whole).is_some()) {
-            return Err(exists(&target));
+        match whole.as_ref().and_then(|whole| target.within(whole)) {
+            None => drop(target.check_write(transition, "create").await?),
+            Some(_) if self.features.overwrites_existing => {}
+            Some(_) => return Err(exists(&target)),
         }
-        target.check_write(transition, "create").await?;
         let successor = transition.successor();
         let mut transition = transition.clone();
         transition.planned.set("id", target.id.to_string().into());
@@ -80,8 +81,9 @@ async fn put(target: &Target<'_>, body: Json, demand: Option<&Demand>) -> Sent {
     let result = loop {
         let request = Request::put(target.route(), body.clone());
         // Once it is ours, a repeat must be allowed to overwrite it.
+        let overwrites = landed || target.provider.features.overwrites_existing;
         let request =
-            if landed || target.resource.family == Family::StandbyPool { request } else { request.if_none_match() };
+            if overwrites || target.resource.family == Family::StandbyPool { request } else { request.if_none_match() };
         let sent = target.client().send(&target.ctx, request).await;
         demand.into_iter().for_each(|demand| target.provider.preflight.note_built(demand));
         let result = match sent {

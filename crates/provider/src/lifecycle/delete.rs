@@ -2,7 +2,8 @@
 
 use serde_json::{Value as Json, json};
 use vmss_arm::{Error, Request};
-use vmss_model::{Call, Diagnostic, Family, SetKind, Severity};
+use vmss_model::policies::Ceiling;
+use vmss_model::{Call, Diagnostic, Family, SetKind, Severity, forecast};
 use vmss_rollout::{Focus, Role};
 
 use super::{Response, Stored, Transition, extension, machine};
@@ -26,7 +27,11 @@ impl Provider {
         let Some(live) = target.fetch_whole().await.map_err(failed)?.filter(is_there) else {
             return Ok(Response::default());
         };
-        if matches!(resource.family, Family::ScaleSet(_)) && intent.purpose == Purpose::CreateWithoutReplacing {
+        // A tainted set's plan does not see state, so only here does a ceiling show that has vanished.
+        let is_held = intent.ceiling == Ceiling::Absent && forecast::forbids_replacement(&prior.state);
+        let is_forbidden =
+            intent.purpose == Purpose::CreateWithoutReplacing || (intent.purpose == Purpose::Create && is_held);
+        if matches!(resource.family, Family::ScaleSet(_)) && is_forbidden {
             return Err(target.failed("replace", REPLACEMENT_REFUSED));
         }
         target.check_delete(transition, &live).await?;

@@ -6,15 +6,17 @@ mod delete;
 mod extension;
 mod foresight;
 mod import;
+pub(crate) mod leaving;
 pub(crate) mod machine;
 mod plan;
+mod policy;
 mod power;
 mod read;
 mod rollout;
 mod update;
 mod write;
 
-use vmss_model::{Diagnostic, Path, Resource, Value};
+use vmss_model::{Diagnostic, Path, Resource, Value, policies};
 
 use crate::private::Intent;
 use crate::{Private, Provider};
@@ -58,11 +60,18 @@ impl Response {
 
 impl Provider {
     /// `planned` is what [`Provider::plan`] gave.
-    pub async fn apply(&self, resource: &Resource, prior: Value, planned: Stored, config: &Value) -> Response {
+    pub async fn apply(&self, resource: &Resource, mut prior: Value, planned: Stored, config: &Value) -> Response {
         let Stored { state, mut private } = planned;
-        let mut planned = state.into_known();
+        let (mut planned, intent) = (state.into_known(), private.intent.take().unwrap_or_default());
+        // State is about to take on the order of the configuration, perhaps with no write.
+        private.memory.azures_spelling.expire();
         resource.reveal(&mut planned, &prior, config);
-        let intent = private.intent.take().unwrap_or_default();
+        if !intent.policy.is_null() {
+            planned.set(policies::IN_FORCE, (&intent.policy).into());
+        }
+        [&mut prior, &mut planned].into_iter().for_each(policies::unfold);
+        let ceiling = intent.ceiling.clone();
+        ceiling.bind(&mut planned);
         let transition = Transition { resource, prior: Stored { state: prior, private }, planned, config, intent };
         let applied = match (transition.prior.state.is_null(), transition.planned.is_null()) {
             (true, true) => Ok(Response::default()),
@@ -70,6 +79,9 @@ impl Provider {
             (false, true) => self.delete(&transition).await,
             (false, false) => self.update(&transition).await,
         };
-        applied.unwrap_or_else(|error| Response::unchanged(transition.prior, error))
+        let mut response = applied.unwrap_or_else(|error| Response::unchanged(transition.prior, error));
+        policies::fold(&mut response.stored.state);
+        ceiling.release(&mut response.stored.state, response.diagnostics.iter().any(Diagnostic::is_error));
+        response
     }
 }

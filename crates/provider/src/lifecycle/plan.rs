@@ -13,8 +13,14 @@ use crate::private::{Intent, Leftover, Purpose};
 use crate::target::{failed, parse_id};
 
 impl Provider {
-    /// `config` is null for a delete. `as_written` is the same before Terraform put `ignore_changes` into it.
-    pub async fn plan(&self, resource: &Resource, prior: Stored, config: &Value, as_written: &Value) -> Planned {
+    /// What a policy gives is in the arguments by now.
+    pub(super) async fn plan_unfolded(
+        &self,
+        resource: &Resource,
+        prior: Stored,
+        config: &Value,
+        as_written: &Value,
+    ) -> Planned {
         // Terraform plans the create of a replacement with the private data of the update that it tried first.
         let is_replacement = prior.state.is_null() && prior.private.intent.is_some();
         let prior = Stored { private: prior.private.trusted_for(resource, &prior.state), ..prior };
@@ -29,7 +35,9 @@ impl Provider {
         let purpose = match () {
             _ if is_update => Purpose::Update,
             _ if config.is_null() => Purpose::Delete,
-            _ if forecast::forbids_replacement(&plan.planned) => Purpose::CreateWithoutReplacing,
+            _ if resource.family != Family::Extension && forecast::forbids_replacement(&plan.planned) => {
+                Purpose::CreateWithoutReplacing
+            }
             _ => Purpose::Create,
         };
         let intent = Intent { purpose, provenance: plan.provenance.clone(), ignored, ..Intent::default() };

@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 use vmss_arm::Error;
 use vmss_fleet::{has_failed, mode_of, model_of, take_census};
-use vmss_model::{Call, Diagnostic, Facts, Family, Ignored, PENDING, Resource, Value};
+use vmss_model::{Call, Diagnostic, Facts, Family, Ignored, PENDING, Resource, Value, policies};
 use vmss_rollout::{Event, Stance};
 
 use super::{Response, Stored};
@@ -13,11 +13,14 @@ use crate::target::Target;
 
 impl Provider {
     pub async fn read(&self, resource: &Resource, stored: Stored) -> Response {
-        let stored = Stored { private: stored.private.trusted_for(resource, &stored.state), ..stored };
-        match self.refreshed(resource, &stored).await {
+        let mut stored = Stored { private: stored.private.trusted_for(resource, &stored.state), ..stored };
+        policies::unfold(&mut stored.state);
+        let mut response = match self.refreshed(resource, &stored).await {
             Ok(stored) => Response { stored, diagnostics: Vec::new() },
             Err(error) => Response::unchanged(stored, error),
-        }
+        };
+        policies::fold(&mut response.stored.state);
+        response
     }
 
     async fn refreshed(&self, resource: &Resource, stored: &Stored) -> Result<Stored, Diagnostic> {
@@ -49,6 +52,10 @@ impl Target<'_> {
             Some(live) => {
                 state = self.state_of(live, &basis.state).await?;
                 private.memory.facts = Facts::observe(live, &state);
+                private.memory.azures_spelling.renew(self.resource, live, &state);
+                if self.resource.family == Family::Extension {
+                    private.memory.facts.tags_of_set = whole["tags"].clone();
+                }
             }
             None => private.leftover = Some(Leftover::HalfRemoved),
         }

@@ -249,6 +249,6 @@ impl Plugin {
 }
 
 fn check(block: Result<&Block, Diagnostic>, config: Option<wire::Dynamic>) -> wire::Diagnostics {
-    let found = block.and_then(|block| Ok(block.check_fields(&convert::value(block, config.as_ref())?)));
+    let found = block.and_then(|block| Ok(block.validate(&convert::value(block, config.as_ref())?)));
     wire::Diagnostics { diagnostics: diagnostics(found.unwrap_or_else(|error| vec![error])) }
 }

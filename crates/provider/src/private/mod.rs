@@ -4,6 +4,7 @@ mod format_1;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
+use vmss_model::policies::Ceiling;
 use vmss_model::{Autoscaler, History, Ignored, Memory, PENDING, Provenance, Resource, Value};
 use vmss_preflight::Change;
 use vmss_rollout::Forecast;
@@ -43,6 +44,9 @@ pub(crate) struct Intent {
     /// What memory should hold once the plan is applied.
     pub provenance: Provenance,
     pub ignored: Ignored,
+    pub ceiling: Ceiling,
+    /// The policy in force, where the plan had to show it as unknown.
+    pub policy: Json,
     pub autoscaler: Autoscaler,
     /// The forecast that the plan showed.
     pub promise: Option<Forecast>,

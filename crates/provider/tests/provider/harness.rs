@@ -89,7 +89,7 @@ pub struct Lab {
     pub runtime: Runtime,
     pub provider: Provider,
     cancel: CancellationToken,
-    provider_config: Json,
+    provider_config: Mutex<Json>,
 }
 
 impl Lab {
@@ -103,7 +103,8 @@ impl Lab {
         let provider = provider(wire.clone(), provider_config.clone(), CancellationToken::new());
         // A paused clock jumps to the next timer, so waiting out a hang takes no time.
         let runtime = Builder::new_current_thread().enable_all().start_paused(true).build().unwrap();
-        let lab = Lab { wire, provider, cancel: CancellationToken::new(), provider_config, runtime };
+        let lab =
+            Lab { wire, provider, cancel: CancellationToken::new(), provider_config: provider_config.into(), runtime };
         lab.scenario("");
         for (id, body) in samples::surroundings() {
             lab.arm("PUT", &id, body);
@@ -118,13 +119,22 @@ impl Lab {
 
     /// Terraform starts one for each plan and each apply, so none knows what an earlier one has read.
     pub fn new_provider(&self) -> Provider {
-        provider(self.wire.clone(), self.provider_config.clone(), self.cancel.clone())
+        provider(self.wire.clone(), self.provider_config(), self.cancel.clone())
     }
 
     /// Gives every provider from now on these settings, and this Ctrl-C.
     pub fn reconfigure(&mut self, provider_config: Json, cancel: CancellationToken) {
-        (self.provider_config, self.cancel) = (provider_config, cancel);
+        (self.provider_config, self.cancel) = (provider_config.into(), cancel);
         self.provider = self.new_provider();
+    }
+
+    /// Replaces the `policy` blocks of the plans and applies from now on.
+    pub fn policies(&self, policies: Json) {
+        self.provider_config.lock().unwrap()["policy"] = policies;
+    }
+
+    fn provider_config(&self) -> Json {
+        self.provider_config.lock().unwrap().clone()
     }
 
     pub fn world(&self) -> MutexGuard<'_, World> {
@@ -319,7 +329,7 @@ impl Managed<'_> {
     /// Presses Ctrl-C as the first request for which `is_time` holds arrives.
     pub fn interrupt_apply(&mut self, is_time: impl Fn(&World, &Sent) -> bool + Send + 'static) -> Run {
         let (plan, cancel) = (self.plan(), CancellationToken::new());
-        let interruptible = provider(self.lab.wire.clone(), self.lab.provider_config.clone(), cancel.clone());
+        let interruptible = provider(self.lab.wire.clone(), self.lab.provider_config(), cancel.clone());
         self.lab.meddle(move |world, sent| {
             if is_time(world, sent) {
                 cancel.cancel();
@@ -334,7 +344,7 @@ impl Managed<'_> {
     /// Presses Ctrl-C once `is_time` holds, whatever the apply is doing then.
     pub fn interrupt_apply_when(&mut self, is_time: impl Fn() -> bool + Send + 'static) -> Run {
         let (plan, cancel) = (self.plan(), CancellationToken::new());
-        let interruptible = provider(self.lab.wire.clone(), self.lab.provider_config.clone(), cancel.clone());
+        let interruptible = provider(self.lab.wire.clone(), self.lab.provider_config(), cancel.clone());
         std::thread::spawn(move || {
             while !is_time() {
                 std::thread::sleep(Duration::from_millis(10));
@@ -348,7 +358,7 @@ impl Managed<'_> {
     pub fn kill_apply(&mut self, is_time: impl Fn(&World, &Sent) -> bool + Send + 'static) {
         let (before, plan, cancel) = (self.stored.clone(), self.plan(), CancellationToken::new());
         let (wire, mortal) =
-            (self.lab.wire.clone(), provider(self.lab.wire.clone(), self.lab.provider_config.clone(), cancel.clone()));
+            (self.lab.wire.clone(), provider(self.lab.wire.clone(), self.lab.provider_config(), cancel.clone()));
         self.lab.meddle(move |world, sent| {
             if is_time(world, sent) {
                 wire.is_cut.store(true, Ordering::Relaxed);

@@ -148,3 +148,13 @@ fn a_setting_that_is_not_known_at_plan_is_named() {
         set.plan().ok().says("Not known until apply: rollout.soak and rollout.surge_percent.");
     });
 }
+
+#[test]
+fn a_set_that_was_made_a_moment_ago_surges_too() {
+    for type_name in [crate::samples::LINUX, crate::samples::FLEX] {
+        let lab = crate::harness::Lab::new();
+        let mut set = lab.create(type_name, json!({ "instances": 10 }));
+        let plan = set.change(both(image("2.0.0"), json!({ "rollout": { "surge_percent": 20 } }))).plan();
+        assert_eq!(plan.planned.private.promise().unwrap().extra, 2, "{}", plan.text());
+    }
+}

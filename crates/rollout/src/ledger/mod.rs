@@ -28,7 +28,7 @@ pub use record::Work;
 pub(crate) use record::{Blame, Condition, Possession, Record, Tenure};
 pub use standing::{Backlog, Duty, Reason, Stance, Standing};
 
-use crate::fleet::{Fleet, Focus, Mode, Who};
+use crate::fleet::{Fleet, Focus, Instance, Mode, Who};
 use crate::model::{Model, Stamp};
 use drift::Drift;
 use record::Held;
@@ -187,7 +187,10 @@ impl Ledger {
     /// Whether `fleet` came so soon after a write or after work that it may have lagged, and a change would be judged
     /// by it. A look [`crate::HEALTH_LAG`] later can be believed.
     pub fn could_be_misled_by(&self, fleet: &Fleet) -> bool {
-        (self.is_due() || self.open_drift().is_some() || self.is_behind(&fleet.model)) && !fleet.is_at_rest()
+        // A set that has just been made may look as if it had no instance that a surge could stand in for.
+        let looks_unbuilt = self.is_at_baseline() && fleet.members().all(Instance::is_busy) && !fleet.has_failed;
+        (self.is_due() || self.open_drift().is_some() || self.is_behind(&fleet.model) || looks_unbuilt)
+            && !fleet.is_at_rest()
     }
 
     /// Whether there is a change that the instances' health would speak for or against.

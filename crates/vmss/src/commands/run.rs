@@ -19,8 +19,8 @@ Examples:
 The command gets the emulator's login, and none of your Azure credentials.
 It cannot download anything, so run `terraform init` first.
 
-Exit codes: the command's own; 125 if the emulator could not start, 126 if the
-command could not be run, 127 if it was not found.")]
+Exit codes: the command's own; 125 if the emulator could not start or refused real
+state, 126 if the command could not be run, 127 if it was not found.")]
 pub struct Args {
     #[command(flatten)]
     emulator: rehearsal::Settings,
@@ -42,6 +42,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         output::message(format_args!("vmss: dashboard at {}", rehearsal.emulator.dashboard_url()));
     }
     let code = child::run(&args.command, |command| rehearsal.point(command)).await;
+    let code = if rehearsal.guard.has_refused() { OWN_FAILURE } else { code };
     rehearsal.stop().await;
     Ok(code.into())
 }

@@ -1,76 +1,96 @@
 //! Keeps the emulator away from real state.
 //!
-//! A refresh that gets 404 drops the resource from state. For a foreign subscription the emulator answers 403,
-//! which is safe; `--subscription` gives that up, so the working directory is checked first.
+//! A refresh that gets 404 drops the resource from state. For a foreign subscription the emulator answers 403, which is
+//! safe. `--subscription` gives that up, so each run of Terraform is checked before its providers get an answer.
 
-use std::collections::BTreeSet;
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeSet, HashSet};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+use vmss_emulator::Emulator;
 
-use crate::state;
+use super::invocation::{Identity, Invocation};
+use crate::{output, state};
 
 const ADVICE: &str = "With --subscription, a refresh would find nothing in the emulator and drop real resources from state. \
-Rehearse in a copy of the configuration that has no backend block, no .terraform folder and no state.";
+Rehearse in a copy of the configuration that has no backend block, no .terraform folder and no state. To carry a \
+rehearsal over several runs, give each the same --state DIR.";
 
-/// An Azure resource that a state file holds.
-pub struct Tracked {
-    file: PathBuf,
-    id: String,
+#[derive(Clone, Default)]
+pub struct Guard(Arc<Mutex<Verdict>>);
+
+enum Verdict {
+    /// These have been checked, before they wrote any state.
+    Passed(HashSet<Identity>),
+    Refused,
 }
 
-/// Fails for a state that cannot be read from here.
-pub fn resources_in_state(command: &[OsString]) -> Result<Vec<Tracked>> {
-    let dir = option(command, "chdir").unwrap_or(".".into());
-    let read = || {
-        let mut files = BTreeSet::from_iter(state::local_files(&dir)?);
-        files.extend(state::children(&dir).into_iter().filter(|file| file.extension().is_some_and(|e| e == "tfstate")));
-        files.extend(option(command, "state").map(|file| dir.join(file)));
-        let mut tracked = Vec::new();
-        for file in files.into_iter().filter(|file| file.is_file()) {
-            let ids = azure_ids(&file)?.into_iter();
-            tracked.extend(ids.map(|id| Tracked { file: file.clone(), id }));
-        }
-        anyhow::Ok(tracked)
-    };
-    read().map_err(|reason| anyhow!("refusing to start: {reason:#}.\n{ADVICE}"))
-}
-
-pub fn require_all(tracked: &[Tracked], is_emulated: impl Fn(&str) -> bool) -> Result<()> {
-    let lacking: Vec<_> = tracked.iter().filter(|one| !is_emulated(&one.id)).collect();
-    match lacking.first() {
-        None => Ok(()),
-        Some(first) => bail!(
-            "refusing to start: {} holds resources that the emulator lacks ({} in all), such as {}.\n{ADVICE} To carry a rehearsal over several runs, give each the same --state DIR.",
-            first.file.display(),
-            lacking.len(),
-            first.id
-        ),
+impl Default for Verdict {
+    fn default() -> Self {
+        Verdict::Passed(HashSet::new())
     }
 }
 
-/// The value of Terraform's `-name=VALUE` or `-name VALUE`.
-fn option(command: &[OsString], name: &str) -> Option<PathBuf> {
-    let mut words = command.iter().filter_map(|word| word.to_str());
-    while let Some(word) = words.next() {
-        let flag = word.strip_prefix('-').map(|flag| flag.trim_start_matches('-'));
-        match flag.and_then(|flag| flag.strip_prefix(name)) {
-            Some("") => return words.next().map(PathBuf::from),
-            Some(rest) if rest.starts_with('=') => return Some(rest[1..].into()),
-            _ => {}
-        }
+impl Guard {
+    pub fn post(&self, emulator: &Emulator) {
+        let (guard, host) = (self.clone(), emulator.url().replace("https://", ""));
+        emulator.guard_subscriptions(move |has_held| guard.admits(&host, has_held));
     }
-    None
+
+    pub fn has_refused(&self) -> bool {
+        matches!(*self.0.lock().unwrap_or_else(PoisonError::into_inner), Verdict::Refused)
+    }
+
+    fn admits(&self, host: &str, has_held: &dyn Fn(&str) -> bool) -> bool {
+        let mut verdict = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let Verdict::Passed(passed) = &mut *verdict else { return false };
+        let checked = Invocation::running_against(host).and_then(|running| {
+            let mut new = running.into_iter().filter(|(identity, _)| passed.insert(*identity));
+            new.try_for_each(|(_, seen)| check(&seen.context("its working directory cannot be seen")?, has_held))
+        });
+        if let Err(reason) = &checked {
+            output::error(format_args!(
+                "refusing to serve Terraform: {}\nFrom now on that subscription gets only 403.",
+                explained(reason)
+            ));
+            *verdict = Verdict::Refused;
+        }
+        checked.is_ok()
+    }
 }
 
-fn azure_ids(file: &Path) -> Result<Vec<String>> {
-    let resources = state::read(file)?;
+pub fn explained(reason: &anyhow::Error) -> String {
+    format!("{reason:#}.\n{ADVICE}")
+}
+
+/// Fails unless the emulator has held all that any state of this run holds.
+pub fn check(invocation: &Invocation, has_held: &dyn Fn(&str) -> bool) -> Result<()> {
+    let mut files = BTreeSet::from_iter(state::local_files(&invocation.dir, &invocation.data_dir)?);
+    files.extend(
+        state::children(&invocation.dir).into_iter().filter(|file| file.extension().is_some_and(|it| it == "tfstate")),
+    );
+    files.extend(invocation.named_states());
+    let states = files.into_iter().filter(|file| file.is_file()).map(|file| Ok((state::read(&file)?, file)));
+    let plans = invocation.named_files().filter_map(|file| Some(anyhow::Ok((state::read_from_plan(&file)?, file))));
+    for found in states.chain(plans) {
+        let (resources, file) = found?;
+        let lacking: Vec<_> = azure_ids(&resources).filter(|id| !has_held(id)).collect();
+        if let Some(first) = lacking.first() {
+            bail!(
+                "{} holds resources that the emulator lacks ({} in all), such as {first}",
+                file.display(),
+                lacking.len()
+            );
+        }
+    }
+    Ok(())
+}
+
+fn azure_ids(resources: &[Value]) -> impl Iterator<Item = &str> {
     let managed = resources.iter().filter(|resource| resource["mode"] == "managed");
     let instances = managed.filter_map(|resource| resource["instances"].as_array()).flatten();
     let ids = instances.filter_map(|instance| instance["attributes"]["id"].as_str());
     // An association's id is two ids joined by a bar.
-    let parts = ids.flat_map(|id| id.split('|'));
-    let azure = parts.filter(|id| id.to_lowercase().starts_with("/subscriptions/"));
-    Ok(azure.map(String::from).collect())
+    ids.flat_map(|id| id.split('|')).filter(|id| id.to_lowercase().starts_with("/subscriptions/"))
 }

@@ -2,15 +2,18 @@
 
 mod azure_cli;
 mod guard;
+mod invocation;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use tokio::process::Command;
 use vmss_emulator::{Emulator, Options, Scenario};
 
 use azure_cli::Profile;
+use guard::Guard;
+use invocation::Invocation;
 
 /// Whole families of variables that carry a login or lead to one, and proxies that would bypass the emulator's.
 const REAL_AZURE: [&str; 11] = [
@@ -54,9 +57,9 @@ fn subscription(text: &str) -> Result<String, &'static str> {
 }
 
 impl Settings {
-    /// `command` is what will run against it, if known: its `-chdir` and `-state` say where state is.
+    /// `command` is what will run against it, if known.
     pub async fn start(self, port: u16, command: &[OsString]) -> Result<Rehearsal> {
-        let at_risk = if self.subscriptions.is_empty() { Vec::new() } else { guard::resources_in_state(command)? };
+        let risks_state = !self.subscriptions.is_empty();
         let scenario = self.scenario.as_deref().map(Scenario::load).transpose()?;
         let rehearsal = Rehearsal::start(Options {
             port,
@@ -65,9 +68,12 @@ impl Settings {
             subscriptions: self.subscriptions,
         })
         .await?;
-        if let Err(refusal) = guard::require_all(&at_risk, |id| rehearsal.emulator.contains(id)) {
-            rehearsal.stop().await;
-            return Err(refusal);
+        if risks_state {
+            rehearsal.guard.post(&rehearsal.emulator);
+            if let Err(reason) = guard::check(&Invocation::foreseen(command), &|id| rehearsal.emulator.contains(id)) {
+                rehearsal.stop().await;
+                bail!("refusing to start: {}", guard::explained(&reason));
+            }
         }
         Ok(rehearsal)
     }
@@ -76,6 +82,7 @@ impl Settings {
 pub struct Rehearsal {
     pub emulator: Emulator,
     profile: Profile,
+    pub guard: Guard,
 }
 
 impl Rehearsal {
@@ -83,7 +90,7 @@ impl Rehearsal {
         let subscriptions = options.subscriptions.clone();
         let emulator = Emulator::start(options).await?;
         let profile = Profile::log_in(&emulator, &subscriptions)?;
-        Ok(Rehearsal { emulator, profile })
+        Ok(Rehearsal { emulator, profile, guard: Guard::default() })
     }
 
     pub fn variables(&self) -> Vec<(String, String)> {

@@ -4,6 +4,8 @@
 #[path = "../../../provider/tests/provider/samples.rs"]
 pub mod samples;
 
+mod leaving;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value as Json, json};
@@ -85,6 +87,7 @@ fn our_schema_is_azurerms_but_for_the_listed_differences() {
         let declared = vmss_model::arguments_beyond_azurerm(name);
         let known = |path: &String| {
             path.starts_with("rollout")
+                || path.starts_with("policy")
                 || path.ends_with("_retained")
                 || declared.iter().any(|ours| path.starts_with(ours))
         };

@@ -109,6 +109,50 @@ fn a_refresh_of_real_state_fails_and_drops_nothing() {
 }
 
 #[test]
+fn real_state_is_guarded_however_terraform_is_told_of_it() {
+    let Some(lab) = Lab::new(Cli::Terraform) else { return };
+    lab.write("prod/main.tf", &include_str!("adopt/linux.tf").replace("# more", "provider = vmss"));
+    ["providers.tf", "network.tf"].into_iter().for_each(|file| lab.write(format!("prod/{file}"), &lab.read(file)));
+    lab.tf(&["-chdir=prod", "apply", "-auto-approve", "-state=real"]).ok();
+    lab.tf(&["-chdir=prod", "plan", "-destroy", "-state=real", "-out=saved"]).ok();
+    lab.edit("prod/real", vmss_emulator::SUBSCRIPTION_ID, REAL);
+    let before = lab.read("prod/real");
+    fs::copy(&lab.cli, lab.dir().join("renamed")).unwrap();
+    lab.vmss(&["run", "--subscription", REAL, "--", "echo", "prod/saved"]).exited(125).says("saved holds resources");
+    let refresh = "apply -refresh-only -auto-approve";
+    let scripts = [
+        format!("TF_CLI_ARGS_apply=\"-state='real'\" ./renamed -chdir=prod {refresh}"),
+        format!("cd prod; ../renamed {refresh} -state real || true"),
+        format!("ln prod/real prod/terraform.tfstate; ./renamed -chdir=prod {refresh}"),
+    ];
+    for script in scripts {
+        lab.vmss(&["run", "--subscription", REAL, "--", "sh", "-c", &script])
+            .exited(125)
+            .says("refusing to serve Terraform");
+        assert_eq!(lab.read("prod/real"), before, "{script}");
+    }
+}
+
+#[test]
+fn a_rehearsal_may_run_terraform_again_and_again() {
+    let Some(lab) = Lab::new(Cli::OpenTofu) else { return };
+    lab.write("main.tf", &include_str!("adopt/linux.tf").replace("# more", "provider = vmss"));
+    lab.edit("network.tf", vmss_emulator::SUBSCRIPTION_ID, REAL);
+    lab.write("scenario.toml", "allow_dangling_references = true");
+    let (Some(az), script) = (
+        peers::azure_cli(),
+        "\"$1\" group create -n test -l westeurope; \"$0\" apply -auto-approve; \"$1\" group delete -y -n test; \"$0\" plan",
+    ) else {
+        return;
+    };
+    let run = ["run", "--scenario", "scenario.toml", "--subscription", REAL, "--", "sh", "-ec", script];
+    lab.vmss(&[&run[..], &[lab.cli.to_str().unwrap(), az.to_str().unwrap()]].concat())
+        .ok()
+        .says("1 added")
+        .says("1 to add");
+}
+
+#[test]
 fn the_guard_follows_chdir_and_a_local_backends_path() {
     let workspace = Workspace::new();
     workspace.write("prod/main.tf", "terraform {\n  backend \"local\" { path = \"../kept/prod\" }\n}\n");

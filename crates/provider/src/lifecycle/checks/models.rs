@@ -27,8 +27,8 @@ impl Provider {
         let fleet = vmss_fleet::observe(&self.client, ctx, &id, &set, &Focus::default()).await.ok()?;
         let (count, title) = (ledger.models_in_use(&fleet), forecast::title(state));
         let detail = format!(
-            "Its instances have {count} different models, and Azure takes no new one once {MOST} are in use. Delete old \
-             instances, or bring them up to date:\n  az vmss update-instances --ids {:?} --instance-ids \"*\"",
+            "Its instances have {count} different models, and Azure takes no new one once {MOST} are in use. A rollout block \
+             writes first, so it cannot help. Delete old instances, or bring them up to date:\n  az vmss update-instances --ids {:?} --instance-ids \"*\"",
             id.to_string()
         );
         match count {

@@ -38,7 +38,7 @@ impl Subject<'_> {
     }
 
     fn one_at_plan(&self, finding: &Finding) -> Diagnostic {
-        let (path, title) = (self.path(finding), self.title());
+        let (path, title) = (self.path(finding), forecast::title(self.value));
         let what = path.map_or(format!("The change to {title}"), |path| format!("{path} of {title}"));
         let detail = format!("{} {}", finding.clash, finding.fix);
         let said = match finding.weight {
@@ -64,21 +64,15 @@ impl Subject<'_> {
         let detail = format!(
             "{DISK_SIZE} is not given, so it follows the new image from {has} to {least} GiB. Azure cannot shrink it again."
         );
-        Some(Diagnostic::warning(format!("The OS disks of {} grow", self.title()), detail).at(Path::root("os_disk")))
+        Some(
+            Diagnostic::warning(format!("The OS disks of {} grow", forecast::title(self.value)), detail)
+                .at(Path::root("os_disk")),
+        )
     }
 
     /// A lock is no argument's doing.
     fn path(&self, finding: &Finding) -> Option<&'static str> {
         (finding.argument != Argument::Name).then(|| path_of(finding.argument, self.resource, self.value))
-    }
-
-    fn title(&self) -> String {
-        match self.value.get("virtual_machine_scale_set_id").text().rsplit('/').next() {
-            Some(set) if self.value.get("resource_group_name").is_null() => {
-                format!("extension {:?} of {set:?}", self.value.get("name").text())
-            }
-            _ => forecast::title(self.value),
-        }
     }
 }
 
@@ -86,7 +80,7 @@ pub(super) fn of_failed_reads<'a>(gaps: impl Iterator<Item = &'a Gap>) -> Option
     let lines: String =
         gaps.filter_map(|gap| Some(format!("For {}: {}\n", gap.topic, gap.failure.as_ref()?))).collect();
     let detail = format!(
-        "{lines}Azure will judge that during the apply. The manual's page on logging in lists the rights that the checks need."
+        "{lines}Azure will judge that during the apply. If a right is missing, the manual's page on checks lists those that are needed."
     );
     (!lines.is_empty()).then(|| Diagnostic::warning("Some checks could not read what they need from Azure", detail))
 }

@@ -155,3 +155,16 @@ fn the_plan_warns_near_ten_models_and_fails_at_them_until_instances_are_upgraded
         assert!(!set.change(step(n)).converge().text().contains("limit"));
     }
 }
+
+#[test]
+fn a_new_set_cannot_take_the_room_of_one_that_is_being_replaced() {
+    let lab = Lab::new();
+    lab.scenario("quota_cores = 8");
+    let (mut old, mut new) = (lab.create(LINUX, json!({})), lab.draft(FLEX, [renamed(), counting(FLEX, 3)]));
+    let (replacement, creation) = (old.change(json!({ "computer_name_prefix": "new" })).plan(), new.plan());
+    let provider = lab.new_provider();
+    old.delete_with(&provider, &replacement.planned.private).ok();
+    new.apply_with(&provider, creation).fails_with("other resources of this plan need 4");
+    let again = old.plan_with(&provider);
+    old.apply_with(&provider, again).is_silent();
+}

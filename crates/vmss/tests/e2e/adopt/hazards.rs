@@ -1,7 +1,7 @@
 //! Each hazard of leaving: the real azurerm does the harm, undo stops, and the lines it prints prevent the harm.
 
 use super::{FLEX, LINUX};
-use crate::harness::{Cli, Lab};
+use crate::harness::{Cli, Lab, Workspace};
 
 const PASSWORD: &str = "\"Correct-Horse-7\"";
 
@@ -120,4 +120,34 @@ fn optional_custom_data_is_a_hazard_only_after_an_import() {
     lab.tf(&["state", "rm", address]).ok();
     lab.tf(&["import", address, &lab.network.scale_set_id("web")]).ok();
     lab.vmss(&["adopt", "--undo"]).exited(3).says("ignore_changes = [custom_data]");
+}
+
+#[test]
+fn another_order_or_letter_case_is_found_with_a_plan_and_without_one() {
+    let interface = |name: &str, is_primary: bool| {
+        format!(
+            "network_interface {{\nname = \"{name}\"\nprimary = {is_primary}\nip_configuration {{\nname = \"ip\"\nprimary = true\nsubnet_id = local.subnet_id\n}}\n}}\n"
+        )
+    };
+    let (second, third) = (interface("second", false), interface("third", false));
+    let three = LINUX.replace("# more", &format!("{second}{third}")).replace("D2s", "D8s");
+    let Some(lab) = adopted(&three) else { return };
+    let ours = lab.read("main.tf");
+    lab.edit("main.tf", &format!("{second}{third}"), &format!("{third}{second}"));
+    lab.edit("main.tf", "= \"web\"", "= \"Web\"");
+    lab.apply();
+    // The workspace's own `vmss` has no login.
+    for undo in [
+        lab.vmss(&["adopt", "--undo"]),
+        Workspace::vmss(&lab, &["adopt", "--undo", "--cli", lab.cli.to_str().unwrap()]),
+    ] {
+        undo.exited(3).says("Use the order \"primary\", \"second\", \"third\"").says("Write it as \"web\"");
+    }
+
+    lab.write("main.tf", &ours.replace("= \"web\"", "= upper(\"web\")"));
+    lab.vmss(&["adopt", "--undo"]).exited(3).says("Write it as \"web\"");
+    Workspace::vmss(&lab, &["adopt", "--undo", "--dry-run", "--cli", "none"]).ok().says("A plan could not run");
+    lab.write("main.tf", &ours);
+    lab.vmss(&["adopt", "--undo"]).ok();
+    lab.expect_empty_plan();
 }

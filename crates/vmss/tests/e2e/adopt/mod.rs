@@ -1,6 +1,10 @@
 //! `vmss adopt` and its undo, judged by what the real CLIs and the real azurerm then plan.
 
 mod hazards;
+#[cfg(unix)]
+mod team;
+#[cfg(unix)]
+mod terragrunt;
 
 use std::fs;
 
@@ -82,35 +86,6 @@ fn a_fleet_in_a_module_is_adopted_with_its_flags_and_handed_back() {
     }
 }
 
-#[cfg(unix)]
-#[test]
-fn a_downloaded_module_is_adopted_again_after_each_download() {
-    let Some(lab) = Lab::installed(Cli::Terraform) else {
-        return;
-    };
-    write_module(&lab, &format!("{}/app.tar.gz", lab.dir().display()));
-    lab.run("tar", &["-czf", "app.tar.gz", "-C", "app", "."]).ok();
-    lab.vmss(&["adopt"]).failed().says("terraform init");
-    lab.tf(&["get"]).ok();
-    lab.vmss(&["adopt"]).ok().says("vmss_override.tf");
-    lab.tf(&["init"]).ok();
-    lab.apply();
-
-    fs::remove_dir_all(lab.dir().join(".terraform")).unwrap();
-    lab.tf(&["get"]).failed().says("Provider type mismatch");
-    lab.vmss(&["adopt"]).failed().says("Delete vmss_downloads_override.tf");
-
-    // A fresh checkout, which lacks that file.
-    fs::remove_file(lab.dir().join("vmss_downloads_override.tf")).unwrap();
-    lab.tf(&["init"]).ok();
-    lab.vmss(&["adopt", "--check"]).exited(3).says("azurerm_linux_virtual_machine_scale_set.web");
-    lab.vmss(&["adopt"]).ok();
-    lab.tf(&["init"]).ok();
-    lab.try_apply().ok().says("0 added, 0 changed, 0 destroyed");
-    let state = lab.state("azurerm_linux_virtual_machine_scale_set.web");
-    assert_eq!(state["provider"], "provider[\"terraform.local/vmss/vmss\"].fleet");
-}
-
 #[test]
 fn a_json_configuration_is_adopted_through_overrides() {
     let Some(lab) = Lab::with_azurerm(Cli::Terraform) else {
@@ -127,6 +102,7 @@ fn a_json_configuration_is_adopted_through_overrides() {
     });
     lab.write("main.tf.json", &json.to_string());
     lab.vmss(&["adopt"]).ok();
+    lab.tf(&["fmt", "-check", "-diff", "vmss_provider.tf", "vmss_override.tf"]).ok();
     lab.apply();
     let state = lab.state("azurerm_orchestrated_virtual_machine_scale_set.web");
     assert_eq!(state["provider"], "provider[\"terraform.local/vmss/vmss\"].west");

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from azure.core.exceptions import HttpResponseError
 from azure.identity import EnvironmentCredential
-from azure.mgmt.compute import ComputeManagementClient
-from azure.mgmt.compute.v2024_11_01 import models
+from azure.mgmt.compute import ComputeManagementClient, models
 
 url = os.environ["AZURE_AUTHORITY_HOST"]
 client = ComputeManagementClient(

@@ -36,6 +36,10 @@ pub fn azurerm() -> Option<PathBuf> {
     required("azurerm", found.map(|entry| entry.path()))
 }
 
+pub fn terragrunt() -> Option<PathBuf> {
+    program("bin", &["terragrunt"])
+}
+
 pub fn azure_cli() -> Option<PathBuf> {
     program("az/bin", &["az"])
 }

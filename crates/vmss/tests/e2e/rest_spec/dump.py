@@ -1,13 +1,15 @@
-"""Prints the Compute REST specification, as azure-mgmt-compute ships it, for the API version given."""
+"""Prints the Compute REST specification, as azure-mgmt-compute ships it. It must be of the API version given."""
 
-import importlib
+import inspect
 import json
 import re
 import sys
 from typing import Any
 
-models = importlib.import_module(
-    f"azure.mgmt.compute.v{sys.argv[1].replace('-', '_')}.models"
+from azure.mgmt.compute import models, operations
+
+assert f'"{sys.argv[1]}"' in inspect.getsource(
+    operations.VirtualMachineScaleSetsOperations.get
 )
 
 

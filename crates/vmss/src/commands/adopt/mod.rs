@@ -1,14 +1,17 @@
 //! `vmss adopt`: hands a configuration's scale sets to our provider, checks that they still are, or hands them back.
 
+mod downloads;
+mod leaving;
+mod terragrunt;
+
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, Stdio};
+use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use console::style;
-use serde_json::Value;
-use vmss_adopt::{Catalog, Configuration, Machines, Plan};
+use vmss_adopt::{Catalog, Configuration, Machines, Plan, Root};
 
-use crate::{NEEDS_ACTION, output, state, terraform};
+use crate::{NEEDS_ACTION, output, terraform};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -20,7 +23,7 @@ Examples:
 
 It edits configuration files only: never state, and nothing in Azure.")]
 pub struct Args {
-    /// The root module's folder
+    /// The root module's folder, or that of Terragrunt units or stacks
     #[arg(default_value = ".")]
     dir: PathBuf,
     /// Print the edits as a diff and write nothing
@@ -38,17 +41,41 @@ pub struct Args {
     /// With --undo: do not read state, and so miss the hazards that only state shows
     #[arg(long, requires = "undo")]
     skip_state_check: bool,
+    /// For the hook in a Terragrunt unit: the folder is Terragrunt's copy of a module
+    #[arg(long)]
+    working_copy: bool,
+    /// How a run in a working copy answers the run that started it
+    #[arg(long, hide = true, requires = "working_copy")]
+    report_to: Option<PathBuf>,
     #[command(flatten)]
     cli: terraform::Choice,
 }
 
+impl Args {
+    fn machines(&self) -> Machines {
+        if self.all_vms { Machines::All } else { Machines::InScaleSets }
+    }
+
+    fn writes(&self) -> bool {
+        !self.dry_run && !self.check
+    }
+
+    fn load(&self) -> Result<Configuration> {
+        let root = if self.working_copy { Root::WorkingCopy } else { Root::Own };
+        Configuration::load(&self.dir, &terraform::data_dir(&self.dir), root)
+    }
+}
+
 pub fn run(args: Args) -> Result<ExitCode> {
-    let configuration = Configuration::load(&args.dir, &terraform::data_dir(&args.dir))?;
-    let plan = if args.undo {
-        undo(&args, &configuration)?
-    } else {
-        let machines = if args.all_vms { Machines::All } else { Machines::InScaleSets };
-        vmss_adopt::adopt(&configuration, &catalog(), machines)?
+    if args.working_copy {
+        return terragrunt::run_in_working_copy(&args);
+    }
+    let is_terragrunts = vmss_adopt::terragrunt::is_terragrunts(&args.dir);
+    let plan = match (is_terragrunts, args.undo) {
+        (true, false) => terragrunt::adopt(&args)?,
+        (true, true) => terragrunt::undo(&args)?,
+        (false, false) => vmss_adopt::adopt(&downloads::repaired(&args)?, &catalog(&args.dir), args.machines())?,
+        (false, true) => leaving::undo(&args, &args.load()?)?,
     };
     if args.dry_run {
         print_diff(&plan);
@@ -72,50 +99,26 @@ pub fn run(args: Args) -> Result<ExitCode> {
         code = NEEDS_ACTION.into();
     } else if !args.dry_run {
         plan.write()?;
-        report(&plan, args.undo);
+        report(&plan, args.undo, if is_terragrunts { "terragrunt" } else { "terraform" });
     }
     plan.notes.iter().for_each(output::note);
     Ok(code)
 }
 
-fn catalog() -> Catalog {
-    let with_arguments = |name: &str| (name.to_owned(), vmss_model::arguments_beyond_azurerm(name));
+fn catalog(dir: &Path) -> Catalog {
+    // A newer azurerm has some of what 4.74 lacks, and refuses the rest with no harm done.
+    let is_newer = terraform::locked_azurerm(dir).is_some_and(|version| (version.major, version.minor) > (4, 74));
+    let is_ours_alone = |path: &String| {
+        ["rollout", "max_disruption", "initial_instances"].contains(&path.as_str()) || path.ends_with("_wo")
+    };
+    let with_arguments = |name: &str| {
+        let arguments = vmss_model::arguments_beyond_azurerm(name).into_iter();
+        (name.to_owned(), arguments.filter(|path| !is_newer || is_ours_alone(path)).collect())
+    };
     Catalog {
         resources: vmss_model::resource_names().into_iter().map(with_arguments).collect(),
         data_sources: vmss_model::data_source_names().into_iter().map(String::from).collect(),
     }
-}
-
-fn undo(args: &Args, configuration: &Configuration) -> Result<Plan> {
-    let mut plan = vmss_adopt::undo(configuration, &catalog());
-    let state = if args.skip_state_check || plan.moved.is_empty() {
-        Vec::new()
-    } else {
-        local_state(&args.dir).or_else(|_| pull_state(args)).context(
-            "no file was changed: leaving is checked against state, which could not be read. Run `terraform init` first, or pass --skip-state-check",
-        )?
-    };
-    let hazards = vmss_adopt::hazards(configuration, &state);
-    plan.blockers.extend(hazards.found);
-    plan.notes.extend(hazards.possible);
-    Ok(plan)
-}
-
-/// Every workspace's resources, with no need for `init`.
-fn local_state(dir: &Path) -> Result<Vec<Value>> {
-    let states: Result<Vec<_>> = state::local_files(dir)?.iter().map(|file| state::read(file)).collect();
-    Ok(states?.concat())
-}
-
-/// The selected workspace's resources, from whatever backend or encryption holds them.
-fn pull_state(args: &Args) -> Result<Vec<Value>> {
-    let cli = args.cli.find(&args.dir)?;
-    output::message("Reading state, to check that leaving is safe...");
-    let pulled =
-        Command::new(&cli).args(["state", "pull", "-no-color"]).current_dir(&args.dir).stdin(Stdio::null()).output()?;
-    let errors = String::from_utf8_lossy(&pulled.stderr);
-    ensure!(pulled.status.success(), "`{} state pull` failed:\n{}", cli.display(), errors.trim());
-    state::resources(str::from_utf8(&pulled.stdout)?)
 }
 
 fn print_diff(plan: &Plan) {
@@ -132,7 +135,7 @@ fn print_diff(plan: &Plan) {
     }
 }
 
-fn report(plan: &Plan, undo: bool) {
+fn report(plan: &Plan, undo: bool, program: &str) {
     list(if undo { "handed back" } else { "adopted" }, &plan.moved);
     for change in &plan.changes {
         let verb = match (&change.before, &change.after) {
@@ -142,9 +145,9 @@ fn report(plan: &Plan, undo: bool) {
         };
         list(verb, [change.path.display()]);
     }
-    output::message(
-        "\nNext: `terraform init`, then `terraform plan`, which should show no changes. Apply it once, so that state names the new provider.",
-    );
+    output::message(format_args!(
+        "\nNext: `{program} init`, then `{program} plan`, which should show no changes. Apply it once, so that state names the new provider."
+    ));
 }
 
 fn list(label: &str, items: impl IntoIterator<Item = impl std::fmt::Display>) {

@@ -1,0 +1,24 @@
+//! `vmss adopt --undo` runs a plan to learn what azurerm would do, because only a plan evaluates the configuration.
+
+use vmss_model::{Diagnostic, Resource, Value};
+
+use super::Stored;
+
+/// While this variable is set, a plan has a warning with the summary [`HAZARD_OF_LEAVING`] for each.
+pub const LEAVING: &str = "VMSS_LEAVING";
+pub const HAZARD_OF_LEAVING: &str = "Not safe to hand back to azurerm";
+
+impl Stored {
+    pub fn hazards_of_leaving(&self, resource: &Resource, config: &Value) -> Vec<String> {
+        if self.state.is_null() || config.is_null() {
+            return Vec::new();
+        }
+        let private = self.private.clone().trusted_for(resource, &self.state);
+        resource.hazards_of_leaving(&self.state, &private.memory, config)
+    }
+}
+
+pub(super) fn warnings(prior: &Stored, resource: &Resource, config: &Value) -> Vec<Diagnostic> {
+    let hazards = prior.hazards_of_leaving(resource, config).into_iter();
+    hazards.map(|hazard| Diagnostic::warning(HAZARD_OF_LEAVING, hazard)).collect()
+}
