@@ -69,7 +69,12 @@ impl File {
         if fs::metadata(&path).with_context(unreadable)?.len() > MAX_BYTES {
             bail!("{shown}: larger than the 16 MiB that `vmss adopt` reads");
         }
-        let mut text = fs::read_to_string(&path).with_context(unreadable)?;
+        let text = fs::read_to_string(&path).with_context(unreadable)?;
+        File::parse(path, name, text, downloaded)
+    }
+
+    pub fn parse(path: PathBuf, name: Name, mut text: String, downloaded: bool) -> Result<File> {
+        let shown = path.display();
         if name.json {
             text = json::to_native(text.trim_start_matches('\u{feff}'))
                 .with_context(|| format!("{shown}: not valid Terraform JSON"))?;

@@ -29,8 +29,17 @@ pub(crate) fn handle(world: &mut World, request: &Request) -> Result<Response> {
         return serial_log::read(world, request);
     }
     world.authenticate(request)?;
+    if let Some(replay) = &mut world.replay {
+        replay.has_viewer = true;
+        require(request.method == "GET", || {
+            Error::not_allowed("This is the replay of a rehearsal, so nothing can be changed.")
+        })?;
+    }
     match (request.method.as_str(), path.as_str().strip_prefix("/_vmss/").unwrap_or_default()) {
         ("GET", "state") => return state(world, request).map(|state| Response::ok(&state)),
+        ("GET", "events") if request.parameter("reads").is_some_and(|wanted| wanted == "false") => {
+            return events(world, request, |kind| !kind.is_plain_read());
+        }
         ("GET", "events") => return events(world, request, |_| true),
         ("GET", "requests") => {
             return events(world, request, |kind| matches!(kind, EventKind::Request(_)));
@@ -48,6 +57,7 @@ pub(crate) fn handle(world: &mut World, request: &Request) -> Result<Response> {
             world.scenario.fault.clear();
             world.note("The faults were removed.");
         }
+        ("DELETE", route) if route.starts_with("faults/") => remove_fault(world, path.name())?,
         ("POST", "health") => set_health(world, request)?,
         ("POST", "capacity") => set_capacity(world, request)?,
         ("POST", "evict") => evict(world, request)?,
@@ -74,6 +84,9 @@ fn state(world: &World, request: &Request) -> Result<Value> {
     let mut state = clock(world);
     state.set("connections", world.connections);
     state.set("subscriptions", world.subscriptions.as_slice());
+    let describe = |fault: &Fault| json!({"keys": fault, "struck": fault.struck(), "spent": fault.is_spent()});
+    state.set("faults", world.scenario.fault.iter().map(describe).collect::<Value>());
+    state.set("replay", json!(world.replay.as_ref().map(|replay| &replay.caption)));
     state.set("scale_sets", json!(sets));
     Ok(state)
 }
@@ -147,6 +160,20 @@ fn add_fault(world: &mut World, fault: Fault) -> Result {
     Ok(())
 }
 
+fn remove_fault(world: &mut World, position: &str) -> Result {
+    let faults = &mut world.scenario.fault;
+    let index = position.parse().ok().filter(|index| *index < faults.len()).ok_or_else(|| {
+        Error::new(
+            404,
+            "NotFound",
+            format!("There is no fault {position}. There are {}, counted from 0.", faults.len()),
+        )
+    })?;
+    faults.remove(index);
+    world.note("A fault was removed.");
+    Ok(())
+}
+
 fn set_health(world: &mut World, request: &Request) -> Result {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
@@ -193,12 +220,26 @@ fn note_progress(world: &mut World, request: &Request) -> Result {
         message: String,
         moved: usize,
         total: usize,
+        #[serde(default)]
+        instances: Vec<String>,
+        #[serde(default)]
+        seconds: u32,
+        reason: Option<String>,
     }
-    let Body { id, event, message, moved, total } = request.parse()?;
-    let (set, time) = (world.fleet_named(&id)?.id.clone(), world.now);
-    let [event, message] = [event, message].map(|text| text.chars().take(LONGEST_TEXT).collect::<String>());
-    let progress = ProgressFacts { event: event.clone(), message: message.clone(), moved, total, time };
-    world.fleets.get_mut(&set.key()).into_iter().for_each(|fleet| fleet.progress = Some(progress.clone()));
-    world.events.push(time, EventKind::Progress { set: set.to_string(), event, message });
+    let Body { id, event, message, moved, total, instances, seconds, reason } = request.parse()?;
+    let (fleet, time) = (world.fleet_named(&id)?, world.now);
+    let shorten = |text: String| text.chars().take(LONGEST_TEXT).collect::<String>();
+    let (set, event, message) = (fleet.id.clone(), shorten(event), shorten(message));
+    // The reason outlasts its event, through the rollback and to the end.
+    let earlier = fleet.progress.as_ref().filter(|_| event != "started").and_then(|last| last.reason.clone());
+    let reason = earlier.or(reason.map(shorten));
+    let model = fleet.model_run_by(&fleet.latest_build(&world.scenario)).map_or(0, |model| model.number);
+    let instances = instances.into_iter().filter(|instance| fleet.find(instance).is_some()).collect();
+    world
+        .events
+        .push(time, EventKind::Progress { set: set.to_string(), event: event.clone(), message: message.clone() });
+    if let Some(fleet) = world.fleets.get_mut(&set.key()) {
+        fleet.progress = Some(ProgressFacts { event, message, moved, total, time, instances, seconds, reason, model });
+    }
     Ok(())
 }

@@ -1,7 +1,8 @@
 //! Ways for tests and the control API to disturb a scale set, named by its resource id, `group/name` or name.
 
 use crate::error::Error;
-use crate::fleet::{Forced, Health};
+use crate::fleet::{Forced, Health, Instance};
+use crate::id::Id;
 use crate::scale_sets;
 use crate::world::World;
 
@@ -23,6 +24,19 @@ impl World {
             .map_err(ControlError)
     }
 
+    /// Protects an instance from scale set actions, as its owner would.
+    pub fn protect(&mut self, set: &str, instance_id: &str) -> Result<(), ControlError> {
+        let (set, serial) =
+            self.instance_named(set, instance_id).map(|(set, it)| (set, it.id)).map_err(ControlError)?;
+        self.with_fleet(&set, |fleet, _| {
+            fleet
+                .instances
+                .entry(serial)
+                .and_modify(|it| (it.protected_from_actions, it.protected_from_scale_in) = (true, true));
+        });
+        Ok(())
+    }
+
     /// Changes a set's capacity as an autoscaler would. A rolling upgrade refuses it.
     pub fn set_capacity(&mut self, set: &str, capacity: u32) -> Result<(), ControlError> {
         let set = self.fleet_named(set).map_err(ControlError)?.id.clone();
@@ -36,16 +50,13 @@ impl World {
     }
 
     pub(crate) fn force_health(&mut self, set: &str, instance_id: &str, forced: Option<Forced>) -> Result<(), Error> {
-        let fleet = self.fleet_named(set)?;
-        let instance = fleet.find(instance_id).ok_or_else(|| {
-            Error::new(404, "NotFound", format!("{} has no instance '{instance_id}'.", fleet.id.name()))
-        })?;
+        let (set, instance) = self.instance_named(set, instance_id)?;
         if instance.health.is_none() && forced.is_some() {
             return Err(Error::not_allowed(
                 "Nothing reports this instance's health. Give its set a health probe or the health extension.",
             ));
         }
-        let (set, serial) = (fleet.id.clone(), instance.id);
+        let serial = instance.id;
         self.with_fleet(&set, |fleet, _| {
             fleet
                 .instances
@@ -55,5 +66,11 @@ impl World {
         // Whoever forces health wants clients to see it now.
         self.past.forget(&set.key());
         Ok(())
+    }
+
+    fn instance_named(&self, set: &str, name: &str) -> Result<(Id, &Instance), Error> {
+        let fleet = self.fleet_named(set)?;
+        let missing = || Error::new(404, "NotFound", format!("{} has no instance '{name}'.", fleet.id.name()));
+        Ok((fleet.id.clone(), fleet.find_as_shown(name.trim()).ok_or_else(missing)?))
     }
 }

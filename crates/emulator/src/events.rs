@@ -27,8 +27,8 @@ pub struct Event {
 pub enum EventKind {
     /// An ARM request was handled.
     Request(LoggedRequest),
-    /// A long-running operation ended, with Azure's error code if it failed.
-    Operation { resource: String, error: Option<String> },
+    /// A long-running operation ended, with Azure's error code and message if it failed.
+    Operation { resource: String, error: Option<String>, message: Option<String> },
     /// A set has a new model revision.
     Model { set: String, revision: u32, image: String },
     /// Work began on some instances.
@@ -37,8 +37,10 @@ pub enum EventKind {
     Finished { set: String, action: Action, instances: Vec<String> },
     /// Some instances changed health.
     Health { set: String, health: Option<Health>, instances: Vec<String> },
+    /// Another number of a set's instances now serves, whether or not anything reports their health.
+    Serving { set: String, serving: usize },
     /// A rolling upgrade began or ended.
-    Rollout { set: String, state: UpgradeState, error: Option<String> },
+    Rollout { set: String, state: UpgradeState, error: Option<String>, message: Option<String> },
     /// A rolling upgrade took its next batch, counted from 1.
     Batch { set: String, batch: u32, instances: Vec<String> },
     /// The vmss provider reported on a rollout that it drives.
@@ -48,6 +50,25 @@ pub enum EventKind {
 }
 
 impl EventKind {
+    /// Whether it is a read that no fault struck. Clients poll, so these are most of the events.
+    pub(crate) fn is_plain_read(&self) -> bool {
+        matches!(self, Self::Request(request) if request.method == "GET" && !request.faulted)
+    }
+
+    pub(crate) fn set_mut(&mut self) -> Option<&mut String> {
+        match self {
+            Self::Model { set, .. }
+            | Self::Started { set, .. }
+            | Self::Finished { set, .. }
+            | Self::Health { set, .. }
+            | Self::Serving { set, .. }
+            | Self::Rollout { set, .. }
+            | Self::Batch { set, .. }
+            | Self::Progress { set, .. } => Some(set),
+            Self::Request(_) | Self::Operation { .. } | Self::Control { .. } => None,
+        }
+    }
+
     fn weight(&self) -> usize {
         match self {
             Self::Started { instances, .. }
@@ -68,6 +89,13 @@ pub struct ProgressFacts {
     pub moved: usize,
     pub total: usize,
     pub time: Time,
+    /// The instances that the event is about, and the seconds that it says the rollout will wait.
+    pub instances: Vec<String>,
+    pub seconds: u32,
+    /// Why the rollout failed, if it has.
+    pub reason: Option<String>,
+    /// The number of the set's model at the time.
+    pub model: usize,
 }
 
 /// One line of the request log.
@@ -79,13 +107,14 @@ pub struct LoggedRequest {
     pub query: String,
     /// 0 if a fault kept the request from being handled at all.
     pub status: u16,
-    /// Azure's error code, if it was refused.
+    /// Azure's error code and message, if it was refused.
     pub error: Option<String>,
+    pub message: Option<String>,
     /// Whether a fault of the scenario struck it.
     pub faulted: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Events {
     kept: VecDeque<Event>,
     last: u64,

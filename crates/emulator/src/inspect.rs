@@ -9,9 +9,13 @@ use serde_json::Value;
 
 use crate::error::Error;
 use crate::events::ProgressFacts;
-use crate::fleet::{Action, Fleet, Health, Instance, Power, UpgradeState};
+use crate::fleet::{Action, Ailment, Build, Fleet, Health, Instance, Power, UpgradeState};
 use crate::id::{Id, digest};
 use crate::json::Json;
+use crate::kinds::machine;
+use crate::status::Status;
+use crate::store::Provisioning;
+use crate::type_names::MACHINE;
 use crate::world::World;
 
 /// A scale set as it is now.
@@ -37,8 +41,37 @@ pub struct SetFacts {
     pub upgrade: Option<UpgradeFacts>,
     /// Unless a rolling upgrade has begun since.
     pub progress: Option<ProgressFacts>,
-    /// Oldest first. VMs that were attached to a Flex set are not among them.
+    pub status: Status,
+    /// What its instances run, and what a new one would. The newest comes first.
+    pub models: Vec<ModelFacts>,
+    /// Oldest first.
     pub instances: Vec<InstanceFacts>,
+    /// The VMs that have joined a Flex set.
+    pub attached: Vec<AttachedFacts>,
+}
+
+/// What some instances run, secrets and the exact image included. A model that comes back has its old number.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ModelFacts {
+    pub number: usize,
+    /// The same for equal models, in any set.
+    #[serde(skip)]
+    pub digest: String,
+    /// Whether a new instance would get it.
+    pub latest: bool,
+    pub size: String,
+    pub image: String,
+    pub image_version: Option<String>,
+    pub instances: usize,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct AttachedFacts {
+    pub name: String,
+    pub zone: Option<String>,
+    pub power: String,
 }
 
 /// One instance as it is now.
@@ -52,18 +85,27 @@ pub struct InstanceFacts {
     pub fault_domain: u32,
     pub update_domain: u32,
     pub revision: u32,
+    /// Azure's `latestModelApplied`.
     pub latest_model: bool,
+    /// The number of what it really runs, among its set's models.
+    pub model: usize,
     pub size: String,
     pub image: String,
     /// The version on its OS disk, with `latest` resolved.
     pub image_version: Option<String>,
     /// `None` if nothing reports its health.
     pub health: Option<Health>,
+    /// Whether it really serves, and if not and nothing has failed, why.
+    pub serving: bool,
+    pub ailment: Option<Ailment>,
+    /// The health that it is made to report.
+    pub forced: Option<Health>,
     pub power: Power,
     /// What is being done to it.
     pub activity: Option<Action>,
     /// Azure's error code, if its provisioning failed.
     pub failure: Option<String>,
+    pub failure_message: Option<String>,
     pub protected_from_scale_in: bool,
     pub protected_from_actions: bool,
     pub standby: bool,
@@ -139,6 +181,13 @@ impl World {
                 .or_insert_with(|| secrets(&fleet.effective_profile(build)));
             instance_facts(fleet, instance, secrets.clone())
         });
+        let (provisioning, models) = (self.store.get(&fleet.id).map(|set| set.provisioning), self.models(fleet));
+        let latest = models.iter().find(|model| model.latest).map_or(0, |model| model.number);
+        let attached = self.store.users(&fleet.id).filter(|user| user.id.has_type(MACHINE)).map(|vm| AttachedFacts {
+            name: vm.id.name().to_owned(),
+            zone: vm.body.texts("zones").first().map(|zone| zone.to_string()),
+            power: machine::power(vm).to_owned(),
+        });
         SetFacts {
             id: fleet.id.to_string(),
             name: fleet.id.name().to_owned(),
@@ -147,11 +196,7 @@ impl World {
             mode: format!("{:?}", settings.mode),
             capacity: settings.capacity,
             zones: settings.zones.clone(),
-            provisioning_state: self
-                .store
-                .get(&fleet.id)
-                .map(|set| format!("{:?}", set.provisioning))
-                .unwrap_or_default(),
+            provisioning_state: provisioning.map(|state| format!("{state:?}")).unwrap_or_default(),
             revision: fleet.latest,
             size: model.sizes.join(","),
             image: model.image_name(),
@@ -165,12 +210,34 @@ impl World {
                 pending: upgrade.pending.len(),
                 error: upgrade.error.as_ref().map(|error| error.code.clone()),
             }),
-            progress: fleet
-                .progress
-                .clone()
-                .filter(|it| fleet.upgrade.as_ref().is_none_or(|last| last.started <= it.time)),
+            progress: fleet.latest_progress().cloned(),
+            status: Status::of(fleet, provisioning == Some(Provisioning::Failed), latest, self.now),
+            models,
             instances: instances.collect(),
+            attached: attached.collect(),
         }
+    }
+
+    fn models(&self, fleet: &Fleet) -> Vec<ModelFacts> {
+        let mut models = BTreeMap::new();
+        let mut count = |build: &Build, instances: usize| {
+            let (Some(model), revision) = (fleet.model_run_by(build), fleet.revision(build.revision)) else { return };
+            let facts = models.entry(model.number).or_insert_with(|| ModelFacts {
+                number: model.number,
+                digest: model.digest.to_string(),
+                latest: instances == 0,
+                size: revision.sizes.join(","),
+                image: revision.image_name(),
+                image_version: build.image_version.clone(),
+                instances: 0,
+            });
+            facts.instances += instances;
+        };
+        if !fleet.model().sizes.is_empty() {
+            count(&fleet.latest_build(&self.scenario), 0);
+        }
+        fleet.instances.values().for_each(|instance| count(&instance.build, 1));
+        models.into_values().rev().collect()
     }
 }
 
@@ -184,13 +251,18 @@ fn instance_facts(fleet: &Fleet, instance: &Instance, secrets: SecretDigests) ->
         update_domain: instance.update_domain,
         revision: instance.build.revision,
         latest_model: fleet.is_current(instance),
+        model: fleet.model_run_by(&instance.build).map_or(0, |model| model.number),
         size: model.size(instance.id).to_owned(),
         image: model.image_name(),
         image_version: instance.build.image_version.clone(),
         health: instance.health,
+        serving: instance.is_serving(),
+        ailment: instance.ailment,
+        forced: instance.forced.map(|forced| forced.health),
         power: instance.power,
         activity: instance.activity(),
         failure: instance.failure.as_ref().map(|failure| failure.code.clone()),
+        failure_message: instance.failure.as_ref().map(|failure| failure.message.clone()),
         protected_from_scale_in: instance.protected_from_scale_in,
         protected_from_actions: instance.protected_from_actions,
         standby: instance.standby,

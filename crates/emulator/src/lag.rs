@@ -11,7 +11,7 @@ use crate::fleet::Fleet;
 /// Changes that come closer together than this fraction of the lag share one copy of the fleet.
 const COPIES: u32 = 10;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Past {
     /// By the set's key, oldest first: until when reads see each copy.
     copies: HashMap<String, VecDeque<(Time, Fleet)>>,

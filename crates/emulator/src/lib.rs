@@ -24,9 +24,11 @@ mod message;
 mod offers;
 mod operations;
 mod persist;
+mod replay;
 mod scale_sets;
 pub mod scenario;
 mod server;
+mod status;
 mod store;
 mod table;
 mod type_names;
@@ -35,12 +37,13 @@ mod world;
 pub use clock::{Pace, Time};
 pub use disturb::ControlError;
 pub use events::{Event, EventKind, LoggedRequest, ProgressFacts};
-pub use fleet::{Action, Health, Power, UpgradeState};
+pub use fleet::{Action, Ailment, Health, Power, UpgradeState};
 pub use id::digest;
-pub use inspect::{InstanceFacts, SecretDigests, SetFacts, UpgradeFacts};
+pub use inspect::{AttachedFacts, InstanceFacts, ModelFacts, SecretDigests, SetFacts, UpgradeFacts};
 pub use message::{Delivery, Request, Response};
 pub use scenario::{Scenario, ScenarioError};
 pub use server::{Emulator, Options, StartError};
+pub use status::{Standing, Status};
 pub use world::World;
 
 /// The subscription that every emulator serves.

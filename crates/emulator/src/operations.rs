@@ -20,7 +20,7 @@ const KEPT: usize = 20_000;
 /// How long a poll of unfinished work is held back, since azurerm would otherwise spin.
 pub(crate) const POLL_DELAY: Duration = Duration::from_millis(200);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Operation {
     resource: Id,
     location: String,
@@ -101,10 +101,13 @@ impl World {
         let Some(operation) = self.operations.get_mut(name).filter(|operation| operation.ended.is_none()) else {
             return;
         };
-        let code = error.as_ref().map(|error| error.code.clone());
-        (operation.ended, operation.due, operation.error) = (Some(self.now), None, error);
-        let (id, purpose, failed) = (operation.resource.clone(), operation.purpose, code.is_some());
-        self.events.push(self.now, EventKind::Operation { resource: id.to_string(), error: code });
+        (operation.ended, operation.due, operation.error) = (Some(self.now), None, error.clone());
+        let (id, purpose, failed) = (operation.resource.clone(), operation.purpose, error.is_some());
+        let (code, message) = error.clone().map(|error| (error.code, error.message)).unzip();
+        self.events.push(self.now, EventKind::Operation { resource: id.to_string(), error: code, message });
+        if let Some(fleet) = (failed && purpose != Purpose::Action).then(|| self.fleets.get_mut(&id.key())).flatten() {
+            fleet.failure = error;
+        }
         let latest = self.store.get_mut(&id).filter(|resource| resource.operation.as_deref() == Some(name));
         let Some(resource) = latest else { return };
         resource.operation = None;

@@ -53,7 +53,7 @@ impl Resource {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Store {
     /// The keys of all that was deleted since the start.
     removed: BTreeSet<String>,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
+#[derive(Clone)]
 pub(crate) struct Table<V> {
     entries: BTreeMap<String, V>,
     /// `None` until someone wants to know.

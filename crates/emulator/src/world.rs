@@ -14,12 +14,14 @@ use crate::id::Id;
 use crate::lag::Past;
 use crate::message::{Request, Response};
 use crate::operations::Operation;
+use crate::replay::Replay;
 use crate::scenario::Scenario;
 use crate::store::Store;
 use crate::table::{Counters, Table};
 use crate::{SUBSCRIPTION_ID, arm, control, kinds, login, scale_sets};
 
 /// An emulated Azure with no sockets, threads or clock of its own.
+#[derive(Clone)]
 pub struct World {
     pub(crate) now: Time,
     pub(crate) store: Store,
@@ -46,6 +48,7 @@ pub struct World {
     pub(crate) holding: bool,
     pub(crate) releases: u64,
     pub(crate) connections: u64,
+    pub(crate) replay: Option<Replay>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,7 +66,11 @@ impl Default for World {
 impl World {
     /// An empty Azure that serves [`SUBSCRIPTION_ID`] and `subscriptions`.
     pub fn new(scenario: Scenario, subscriptions: &[String]) -> Self {
-        let now = Time::wall();
+        Self::starting_at(Time::wall(), scenario, subscriptions)
+    }
+
+    /// The same with its clock at `now`, so that the same requests always get the same answers.
+    pub fn starting_at(now: Time, scenario: Scenario, subscriptions: &[String]) -> Self {
         let mut served: Vec<String> = Vec::new();
         for subscription in subscriptions.iter().map(String::as_str).chain([SUBSCRIPTION_ID]) {
             let subscription = subscription.trim().to_lowercase();
@@ -91,6 +98,7 @@ impl World {
             holding: false,
             releases: 0,
             connections: 0,
+            replay: None,
         }
     }
 
@@ -100,7 +108,7 @@ impl World {
             let path = Id::new(request.path()).key();
             if request.header("host").is_some_and(kinds::is_data_plane_host) {
                 kinds::data_plane(self, &request)
-            } else if crate::id::is_within(&path, "/_vmss") {
+            } else if crate::id::is_within(&path, "/_vmss") || request.path() == "/" {
                 control::handle(self, &request)
             } else if let Some(response) = login::handle(self, &request, &path) {
                 Ok(response)
@@ -136,6 +144,11 @@ impl World {
         login::token(&self.key, crate::TENANT_ID, crate::CLIENT_ID)
     }
 
+    /// The first that it serves.
+    pub fn subscription(&self) -> &str {
+        self.subscriptions.first().map_or(SUBSCRIPTION_ID, String::as_str)
+    }
+
     pub fn now(&self) -> Time {
         self.now
     }
@@ -156,6 +169,11 @@ impl World {
             self.now = self.now.max(time);
         }
         self.past.expire(self.now);
+    }
+
+    /// When something next happens by itself.
+    pub fn next_change(&self) -> Option<Time> {
+        self.timers.first().map(|(due, _)| *due)
     }
 
     /// Moves the clock forward by `duration`.

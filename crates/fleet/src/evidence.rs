@@ -9,7 +9,7 @@ use vmss_compute::{extensions, is_health_type, json};
 
 use crate::parse::{is, last_name, profile, text};
 use crate::quoting::last_lines;
-use crate::{API_VERSION, member};
+use crate::{API_VERSION, Surroundings, member};
 
 /// Instances that fail together fail alike.
 const MOST_INSTANCES: usize = 3;
@@ -22,7 +22,7 @@ pub async fn gather(
     ctx: &Context,
     (set_id, set): (&ResourceId, &Json),
     instances: &[String],
-    secrets: &Secrets,
+    Surroundings { secrets, saves_serial_logs, .. }: &Surroundings,
 ) -> Vec<String> {
     let mut findings = Vec::new();
     for instance in instances.iter().take(MOST_INSTANCES) {
@@ -30,7 +30,8 @@ pub async fn gather(
         let mut lines = match client.get(ctx, &id.at(API_VERSION).query("$expand", "instanceView")).await {
             Ok(Some(vm)) => {
                 let mut lines = statuses(set, &vm, secrets);
-                if *json::at(&vm, "properties.diagnosticsProfile.bootDiagnostics.enabled") == true {
+                if *saves_serial_logs && *json::at(&vm, "properties.diagnosticsProfile.bootDiagnostics.enabled") == true
+                {
                     lines.push(match save_serial_log(client, ctx, &id).await {
                         Ok(path) => format!("The end of its serial log is in {}", path.display()),
                         Err(why) => format!("Its serial log could not be saved: {why}"),

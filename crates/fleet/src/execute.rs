@@ -129,9 +129,7 @@ impl Executor<'_> {
             Action::Investigate(ids) => {
                 let live = self.take_live().await?;
                 let set = (self.set, &*self.live.insert(live));
-                Ok(Answer::Findings(
-                    evidence::gather(self.client, &self.ctx, set, ids, &self.surroundings.secrets).await,
-                ))
+                Ok(Answer::Findings(evidence::gather(self.client, &self.ctx, set, ids, self.surroundings).await))
             }
         }
     }

@@ -45,6 +45,7 @@ pub struct Surroundings {
     /// Hidden wherever others' words are quoted.
     pub secrets: vmss_arm::Secrets,
     pub progress_file: Option<std::path::PathBuf>,
+    pub saves_serial_logs: bool,
 }
 
 /// How messages name the set with this id.

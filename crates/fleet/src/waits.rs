@@ -41,7 +41,7 @@ pub async fn check_new_set(
                 Prospect::Healthy => return Ok(None),
                 Prospect::Unhealthy { mut message, instances } => {
                     let ctx = ctx.extended(INQUIRY);
-                    for finding in evidence::gather(client, &ctx, (id, set), &instances, &surroundings.secrets).await {
+                    for finding in evidence::gather(client, &ctx, (id, set), &instances, surroundings).await {
                         message.detail += &format!("\n{finding}");
                     }
                     return Ok(Some(message));

@@ -17,6 +17,7 @@ use crate::memory::{Memory, Provenance};
 use crate::request::{Requests, Update, Writing};
 use crate::resource::{Family, Resource};
 use crate::shape::Shape;
+use crate::stance::follows_latest;
 use crate::value::{NULL, Value};
 use crate::walk::changes::Change;
 
@@ -273,7 +274,6 @@ impl<'a> Impact<'a> {
     }
 
     fn azurerm_would_upgrade_os(&self, changes: &[Change]) -> bool {
-        let follows_latest = self.planned.at("source_image_reference.version").text().eq_ignore_ascii_case("latest");
-        follows_latest && self.features.rolls_instances() && self.resource.azurerm_would_roll(changes)
+        follows_latest(self.planned) && self.features.rolls_instances() && self.resource.azurerm_would_roll(changes)
     }
 }

@@ -24,6 +24,7 @@ use crate::walk::plan::given;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct AzuresSpelling {
     /// Of the JSON that it was worked out from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     etag: Option<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     by_path: BTreeMap<String, Vec<String>>,
@@ -37,6 +38,10 @@ struct Spelled<'a> {
 }
 
 impl AzuresSpelling {
+    pub(crate) fn is_unknown(&self) -> bool {
+        *self == AzuresSpelling::default()
+    }
+
     /// It costs a second decoding, so it is kept for as long as neither Azure nor an apply has changed anything.
     pub fn renew(&mut self, resource: &Resource, live: &Json, state: &Value) {
         let etag = live["etag"].as_str().map(str::to_owned);

@@ -32,6 +32,7 @@ mod resources;
 mod rule;
 mod shape;
 mod stance;
+mod stand_ins;
 mod value;
 mod walk;
 
@@ -54,6 +55,8 @@ pub use request::{Edit, Requests, Update, Verb};
 pub use resource::{Call, Family, Resource, read_timeout};
 pub use resources::{machine, resource, resources};
 pub use shape::{Autoscaler, Shape};
+pub use stance::AzurermsMoves;
+pub use stand_ins::{Reconstruction, StandIn};
 pub use value::{Value, whole};
 pub use vmss_compute::json;
 pub use walk::changes::Change;

@@ -15,6 +15,7 @@ use crate::value::Value;
 pub struct Memory {
     pub provenance: Provenance,
     pub facts: Facts,
+    #[serde(skip_serializing_if = "AzuresSpelling::is_unknown")]
     pub azures_spelling: AzuresSpelling,
     /// We created it, so a secret that state lacks is one that it does not have.
     #[serde(skip_serializing_if = "std::ops::Not::not")]

@@ -13,7 +13,28 @@ use crate::resources::uniform::ROLLED_BY_AZURERM;
 use crate::value::Value;
 use crate::walk::changes::Change;
 
+/// What azurerm itself does to instances once it has written a change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AzurermsMoves {
+    None,
+    OneAtATime { reimages: bool },
+    StartsOsUpgrade,
+}
+
 impl Resource {
+    pub fn azurerms_moves(&self, changes: &[Change], planned: &Value, features: &Features) -> AzurermsMoves {
+        let (Family::ScaleSet(kind), true) =
+            (self.family, features.rolls_instances() && self.azurerm_would_roll(changes))
+        else {
+            return AzurermsMoves::None;
+        };
+        match Mode::named(planned.get(kind.mode_path()).text()) {
+            Mode::Manual => AzurermsMoves::OneAtATime { reimages: features.reimage_on_manual_upgrade },
+            Mode::Automatic if follows_latest(planned) => AzurermsMoves::StartsOsUpgrade,
+            Mode::Automatic | Mode::Rolling => AzurermsMoves::None,
+        }
+    }
+
     /// The stance of a state, or of a plan that changes nothing.
     pub fn stance(&self, value: &Value, features: &Features, backlog: &Backlog, ignored: &Ignored) -> Stance {
         let mode = match self.family {
@@ -61,4 +82,8 @@ impl Resource {
     fn is_rolled_by_azurerm(&self, argument: &str) -> bool {
         matches!(self.family, Family::ScaleSet(SetKind::Uniform(_))) && ROLLED_BY_AZURERM.contains(&argument)
     }
+}
+
+pub(crate) fn follows_latest(set: &Value) -> bool {
+    set.at("source_image_reference.version").text().eq_ignore_ascii_case("latest")
 }

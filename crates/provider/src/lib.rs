@@ -30,7 +30,7 @@ pub use config::provider_block;
 pub use lifecycle::leaving::{HAZARD_OF_LEAVING, LEAVING};
 pub use lifecycle::{Planned, Response, Stored};
 pub use list::{Found, list_block, listable};
-pub use plugin::serve;
+pub use plugin::{decode_value, serve};
 pub use private::Private;
 
 /// A configured provider.
@@ -49,6 +49,7 @@ pub struct Provider {
     autoscale_settings: Mutex<HashMap<String, Option<AutoscaleSettings>>>,
     preflight: Preflight,
     progress_file: Option<PathBuf>,
+    is_rehearsing: bool,
 }
 
 impl Provider {
@@ -79,7 +80,14 @@ impl Provider {
             autoscale_settings: Mutex::default(),
             preflight: Preflight::default(),
             progress_file: environment(vmss_fleet::PROGRESS_FILE).map(PathBuf::from),
+            is_rehearsing: false,
         })
+    }
+
+    /// For a twin of a set, around which nothing exists: it asks nothing about sizes, images or room, takes every hook
+    /// as passed without running it, and writes no file.
+    pub fn rehearsing(self) -> Provider {
+        Provider { is_rehearsing: true, ..self }
     }
 
     fn context(&self, timeout: Duration) -> Context {

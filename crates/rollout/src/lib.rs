@@ -52,7 +52,7 @@ pub use goal::{
     AzurePolicy, Deletion, Delta, Goal, Leavers, NewModel, OsUpgrades, Resizing, Takeover, Undo, UpgradeCost, Writes,
 };
 pub use hooks::describe_hook_failures;
-pub use ledger::{Backlog, Doubt, Drifted, Duty, Event, Inheritance, Ledger, Reason, Stance, Standing, Work};
+pub use ledger::{Backlog, Doubt, Drifted, Duty, Event, Inheritance, Ledger, Reason, Stance, Standing, Tally, Work};
 pub use machine::Rollout;
 pub use model::{Digest, Model, Part, Stamp, extension_part};
 pub use outcome::{End, Message, Outcome, SetName};

@@ -23,7 +23,8 @@ const NEEDS_ACTION: u8 = 3;
 Examples:
   vmss demo                       see it work, with no Azure account
   vmss install                    then `vmss adopt` in a configuration's folder
-  vmss run -- terraform test      rehearse against the emulator
+  vmss rehearse plan.bin          what if this change is bad?
+  vmss run -- terraform test      run anything against the emulator
   vmss watch my-group/web         follow a rollout
 
 Exit codes: 0 done, 1 failed, 2 bad usage, 3 something needs your action.

@@ -146,7 +146,8 @@ fn log(world: &mut World, request: &Request, response: &Response, faulted: bool)
         path: shorten(path),
         query: shorten(query),
         status: response.status,
-        error: error.and_then(|document| document.text("error.code").map(String::from)),
+        error: error.as_ref().and_then(|document| document.text("error.code").map(String::from)),
+        message: error.as_ref().and_then(|document| Some(document.text("error.message")?.chars().take(1024).collect())),
         faulted,
     };
     world.events.push(world.now, EventKind::Request(logged));

@@ -45,7 +45,7 @@ const INSTANCES_READ: (&str, Limit) = ("Microsoft.Compute/VMScaleSetVMViewsSubsc
 const INSTANCES_CHANGED: (&str, Limit) =
     ("Microsoft.Compute/VMScaleSetBatchedVMRequestsSubscriptionMaximum", Limit(6000, 2000));
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Buckets {
     /// How far below full each was, and when. A bucket that is absent is full.
     spent: HashMap<String, (u64, Time)>,

@@ -10,7 +10,7 @@ use super::{Action, Context, Fleet, Instance, Power};
 use crate::clock::{Time, seconds};
 use crate::events::EventKind;
 use crate::json::Json;
-use crate::scenario::{Alert, Scenario, ZoneOutage, matches};
+use crate::scenario::{Alert, BadChange, Scenario, ZoneOutage, matches};
 
 /// The health extension's shortest probe interval: no flapping is seen to be quicker.
 const PROBE_SECONDS: u32 = 5;
@@ -23,6 +23,39 @@ pub enum Health {
     Unhealthy,
     Initializing,
     Unknown,
+}
+
+/// Why an instance does not serve.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ailment {
+    /// It is being created, restarted, reimaged or deleted.
+    Interrupted,
+    Off,
+    ZoneOutage,
+    Forced,
+    /// Its application has yet to start.
+    Booting,
+    /// The scenario says that its model does not work.
+    BadModel,
+    Flapping,
+}
+
+/// An instance's true health, and when that next changes by itself.
+struct Diagnosis {
+    health: Health,
+    ailment: Option<Ailment>,
+    until: Option<Time>,
+}
+
+impl Diagnosis {
+    fn ailing(health: Health, ailment: Ailment, until: Option<Time>) -> Self {
+        Self { health, ailment: Some(ailment), until }
+    }
+
+    fn healthy(until: Option<Time>) -> Self {
+        Self { health: Health::Healthy, ailment: None, until }
+    }
 }
 
 /// Health set through the control API.
@@ -50,6 +83,9 @@ impl Instance {
 /// How the application behaves on instances of one build.
 #[derive(Clone, Copy)]
 struct Application {
+    has_health_source: bool,
+    /// For how long it works on an instance that gets it now, if it is the scenario's bad change.
+    lasts_once_changed: Option<Duration>,
     /// For how long after a boot version 2 of the extension says `Initializing`, and what it says next.
     grace: Option<(Duration, Health)>,
     /// For how long after a boot it works, if it breaks.
@@ -66,15 +102,15 @@ pub(crate) fn is_health_extension(extension: &Value) -> bool {
 impl Fleet {
     pub(super) fn check_health(&mut self, context: &mut Context) {
         let mut changes: BTreeMap<Option<Health>, Vec<u32>> = BTreeMap::new();
-        for (instance, health, _) in self.diagnoses(context) {
-            if health != instance.health {
+        let diagnoses = self.diagnoses(context);
+        for (instance, (diagnosis, is_reported)) in self.instances.values_mut().zip(diagnoses) {
+            let health = is_reported.then_some(diagnosis.health);
+            instance.ailment = diagnosis.ailment;
+            if health != std::mem::replace(&mut instance.health, health) {
                 changes.entry(health).or_default().push(instance.id);
             }
         }
         for (health, serials) in changes {
-            for serial in &serials {
-                self.instances.entry(*serial).and_modify(|instance| instance.health = health);
-            }
             context.emit(EventKind::Health {
                 set: self.id.to_string(),
                 health,
@@ -83,69 +119,83 @@ impl Fleet {
         }
     }
 
+    pub(super) fn count_serving(&mut self, context: &mut Context) {
+        let serving = self.instances.values().filter(|instance| instance.is_serving()).count();
+        if self.serving.get_or_insert((serving, context.now)).0 != serving {
+            self.serving = Some((serving, context.now));
+            context.emit(EventKind::Serving { set: self.id.to_string(), serving });
+        }
+    }
+
     pub(super) fn next_health_change(&self, context: &Context) -> Option<Time> {
         let outages = context.scenario.zone_outage.iter().filter(|outage| self.settings.zones.contains(&outage.zone));
         let edges = outages.map(|outage| self.span(context, outage)).flat_map(|(from, until)| [Some(from), until]);
-        let own = self.diagnoses(context).into_iter().map(|(_, _, until)| until);
+        let own = self.diagnoses(context).into_iter().map(|(diagnosis, _)| diagnosis.until);
         edges.chain(own).flatten().filter(|time| *time > context.now).min()
     }
 
-    /// Each instance's health, and when that next changes by itself.
-    fn diagnoses(&self, context: &Context) -> Vec<(&Instance, Option<Health>, Option<Time>)> {
+    /// Of each instance in turn, with whether anything reports its health.
+    fn diagnoses(&self, context: &Context) -> Vec<(Diagnosis, bool)> {
         let mut applications = BTreeMap::new();
         let diagnose = |instance| {
             let &Instance { ref build, id, .. } = instance;
             let key =
                 (build.revision, build.disk_revision, build.image_version.as_deref(), self.model_of(instance).size(id));
-            match *applications.entry(key).or_insert_with(|| self.application(context.scenario, instance)) {
-                Some(application) => {
-                    let (health, until) = self.diagnose(context, instance, application);
-                    (instance, Some(health), until)
-                }
-                None => (instance, None, None),
-            }
+            let application = *applications.entry(key).or_insert_with(|| self.application(context.scenario, instance));
+            (self.diagnose(context, instance, application), application.has_health_source)
         };
         self.instances.values().map(diagnose).collect()
     }
 
-    fn diagnose(&self, context: &Context, instance: &Instance, application: Application) -> (Health, Option<Time>) {
-        let interrupted = instance.tasks.first().is_some_and(|task| task.interrupts);
+    fn diagnose(&self, context: &Context, instance: &Instance, application: Application) -> Diagnosis {
         let ready = instance.booted + application.boot;
-        let breaks = application.breaks_after.map(|after| ready + after);
+        let once_changed = application.lasts_once_changed.filter(|_| instance.changed > context.scenario_set_at);
+        let breaks = [
+            application.breaks_after.map(|after| ready + after),
+            once_changed.map(|after| ready.max(instance.changed) + after),
+        ];
+        let breaks = breaks.into_iter().flatten().min();
         if instance.activity() == Some(Action::Create) {
             // Only version 2 of the extension, which has a grace period, knows the state Initializing.
-            (if application.grace.is_some() { Health::Initializing } else { Health::Unknown }, None)
-        } else if interrupted || instance.power != Power::Running || self.in_outage(context, instance) {
-            (Health::Unknown, None)
-        } else if let Some(forced) = instance.forced {
-            (forced.health, None)
+            let health = if application.grace.is_some() { Health::Initializing } else { Health::Unknown };
+            Diagnosis::ailing(health, Ailment::Interrupted, None)
+        } else if instance.tasks.first().is_some_and(|task| task.interrupts) {
+            Diagnosis::ailing(Health::Unknown, Ailment::Interrupted, None)
+        } else if self.in_outage(context, instance) {
+            Diagnosis::ailing(Health::Unknown, Ailment::ZoneOutage, None)
+        } else if instance.power != Power::Running {
+            Diagnosis::ailing(Health::Unknown, Ailment::Off, None)
+        } else if let Some(Forced { health, .. }) = instance.forced {
+            Diagnosis { health, ailment: (health != Health::Healthy).then_some(Ailment::Forced), until: None }
         } else if context.now < ready {
-            match application.grace {
+            let (health, until) = match application.grace {
                 Some((grace, _)) if context.now < instance.booted + grace => {
-                    (Health::Initializing, Some(ready.min(instance.booted + grace)))
+                    (Health::Initializing, ready.min(instance.booted + grace))
                 }
-                Some((_, expired)) => (expired, Some(ready)),
-                None => (Health::Unhealthy, Some(ready)),
-            }
+                Some((_, expired)) => (expired, ready),
+                None => (Health::Unhealthy, ready),
+            };
+            Diagnosis::ailing(health, Ailment::Booting, Some(until))
         } else if breaks.is_some_and(|breaks| context.now >= breaks) {
-            (Health::Unhealthy, None)
+            Diagnosis::ailing(Health::Unhealthy, Ailment::BadModel, None)
         } else if let Some((up, down)) = application.flapping {
             let phase = (context.now.0 - ready.0) % (up + down);
-            let (health, ends) = if phase < up { (Health::Healthy, up) } else { (Health::Unhealthy, up + down) };
-            (health, breaks.into_iter().chain([context.now + Duration::from_millis(ends - phase)]).min())
+            let turns = context.now + Duration::from_millis(if phase < up { up } else { up + down } - phase);
+            let until = breaks.into_iter().chain([turns]).min();
+            match phase < up {
+                true => Diagnosis::healthy(until),
+                false => Diagnosis::ailing(Health::Unhealthy, Ailment::Flapping, until),
+            }
         } else {
-            (Health::Healthy, breaks)
+            Diagnosis::healthy(breaks)
         }
     }
 
-    /// `None` if nothing reports the instance's health.
-    fn application(&self, scenario: &Scenario, instance: &Instance) -> Option<Application> {
-        let model = self.model_of(instance);
-        let extension = model.extensions().iter().find(|extension| is_health_extension(extension));
-        // The load balancer probes every instance, whichever model it runs.
-        if extension.is_none() && !self.model().profile.has("networkProfile.healthProbe") {
-            return None;
-        }
+    fn application(&self, scenario: &Scenario, instance: &Instance) -> Application {
+        let extension = self.model_of(instance).extensions().iter().find(|extension| is_health_extension(extension));
+        let is_bad = |change: &&BadChange| {
+            self.model_run_by(&instance.build).is_some_and(|model| change.models.contains(&*model.digest))
+        };
         let text = std::cell::LazyCell::new(|| self.model_text(instance));
         let applies =
             |set: &Option<String>, model: &Option<String>| matches(set, self.id.as_str()) && matches(model, &text);
@@ -153,12 +203,15 @@ impl Fleet {
         let breaking = scenario.unhealthy.iter().filter(|rule| applies(&rule.set_contains, &rule.model_contains));
         let flapping = scenario.flapping.iter().find(|rule| applies(&rule.set_contains, &rule.model_contains));
         let milliseconds = |seconds: u32| u64::from(seconds.max(PROBE_SECONDS)) * 1000;
-        Some(Application {
+        Application {
+            // The load balancer probes every instance, whichever model it runs.
+            has_health_source: extension.is_some() || self.model().profile.has("networkProfile.healthProbe"),
+            lasts_once_changed: scenario.bad_change.as_ref().filter(is_bad).map(|change| change.lasts),
             grace: extension.and_then(grace),
             breaks_after: breaking.map(|rule| seconds(rule.after)).min(),
             boot: seconds(boots.map(|rule| rule.seconds).max().unwrap_or(0)),
             flapping: flapping.map(|rule| (milliseconds(rule.healthy_seconds), milliseconds(rule.unhealthy_seconds))),
-        })
+        }
     }
 
     /// What a scenario's `model_contains` is matched against.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::health::StaleHealth;
-use super::{Forced, Health};
+use super::{Ailment, Forced, Health};
 use crate::clock::Time;
 use crate::error::Error;
 use crate::store::Provisioning;
@@ -40,6 +40,9 @@ pub(crate) struct Instance {
     pub changed: Time,
     /// `None` if its model has no health source.
     pub health: Option<Health>,
+    /// What keeps its application from answering, whether or not anything reports that.
+    #[serde(skip)]
+    pub ailment: Option<Ailment>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub forced: Option<Forced>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -80,7 +83,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 /// What an instance is made of.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Build {
     pub revision: u32,
     /// The revision that its OS disk was made from, which fixed its custom data and password.
@@ -168,6 +171,11 @@ impl Instance {
         self.failure.is_none()
             && self.power == Power::Running
             && self.health.is_none_or(|health| health == Health::Healthy)
+    }
+
+    /// Whether it really does its share of the set's work.
+    pub fn is_serving(&self) -> bool {
+        self.ailment.is_none() && self.failure.is_none() && !self.standby
     }
 
     /// The part of its status code after `PowerState/`.

@@ -3,6 +3,7 @@
 mod capacity;
 mod health;
 mod instance;
+mod models;
 mod names;
 mod revision;
 mod rollout;
@@ -18,10 +19,10 @@ use serde_json::Value;
 
 pub(crate) use capacity::Pool;
 pub(crate) use capacity::spares;
-pub use health::Health;
+pub use health::{Ailment, Health};
 pub(crate) use health::{Forced, is_health_extension};
 pub use instance::{Action, Power};
-pub(crate) use instance::{Instance, Task};
+pub(crate) use instance::{Build, Instance, Task};
 pub(crate) use revision::{Revision, is_spot};
 pub use rollout::UpgradeState;
 pub(crate) use rollout::{Cause, Upgrade};
@@ -75,6 +76,14 @@ pub(crate) struct Fleet {
     pub befallen: BTreeSet<usize>,
     #[serde(skip)]
     pub progress: Option<ProgressFacts>,
+    #[serde(skip)]
+    models: models::Models,
+    /// How many instances serve, and since when. Unknown until its first step after a restart.
+    #[serde(skip)]
+    pub serving: Option<(usize, Time)>,
+    /// Why the set's last write or delete failed.
+    #[serde(skip)]
+    pub failure: Option<Error>,
 }
 
 /// A long-running operation, which ends when the tasks that carry its name have.
@@ -142,6 +151,9 @@ impl Fleet {
             spot_returns: None,
             pool: None,
             progress: None,
+            models: models::Models::default(),
+            serving: Some((0, now)),
+            failure: None,
             made_by_pool: BTreeMap::new(),
             deleting: false,
             deleted_populated: false,
@@ -207,11 +219,13 @@ impl Fleet {
     pub fn step(&mut self, context: &mut Context) {
         loop {
             let worked = self.work(context);
+            self.tell_models_apart(context.scenario);
             self.check_health(context);
             if !(worked | self.roll(context) | self.keep_up(context)) {
                 break;
             }
         }
+        self.count_serving(context);
         self.close_jobs(context);
         self.forget_unused_revisions();
         self.made_by_pool.retain(|serial, _| self.instances.contains_key(serial));

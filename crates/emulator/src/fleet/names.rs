@@ -39,6 +39,12 @@ impl Fleet {
         self.instances.get(&serial).filter(|_| self.instance_id(serial).eq_ignore_ascii_case(instance_id))
     }
 
+    /// By its instance id or its name.
+    pub fn find_as_shown(&self, name: &str) -> Option<&Instance> {
+        let by_name = self.find(name.rsplit('_').next()?).filter(|it| self.name_of(it.id).eq_ignore_ascii_case(name));
+        by_name.or_else(|| self.find(name))
+    }
+
     /// The name of the NIC that a Flex member has for one of its model's NIC configurations.
     pub fn interface_name(&self, serial: u32, configuration: &str) -> String {
         format!("{configuration}-{}", self.digits(serial, INTERFACE_SALT))

@@ -98,7 +98,7 @@ pub(crate) fn is_spot(profile: &Value) -> bool {
 }
 
 /// Evens out spellings that mean the same to Azure: ids in any case, and nothing, empty or off.
-fn canonical(value: Value) -> Value {
+pub(super) fn canonical(value: Value) -> Value {
     match value {
         Value::String(text) if text.starts_with("/subscriptions/") => text.to_lowercase().into(),
         Value::Array(items) => items.into_iter().map(canonical).collect(),
@@ -216,7 +216,7 @@ impl Fleet {
     }
 
     /// What a new instance, or a new OS disk on the latest model, is made of.
-    pub(super) fn latest_build(&self, scenario: &Scenario) -> Build {
+    pub fn latest_build(&self, scenario: &Scenario) -> Build {
         Build { revision: self.latest, disk_revision: self.latest, image_version: self.model().image_version(scenario) }
     }
 

@@ -113,7 +113,8 @@ impl Fleet {
             surges: self.settings.policy.surge && surge_fits,
             phase: Phase::Resting(context.now),
         });
-        context.emit(EventKind::Rollout { set: self.id.to_string(), state: UpgradeState::RollingForward, error: None });
+        let state = UpgradeState::RollingForward;
+        context.emit(EventKind::Rollout { set: self.id.to_string(), state, error: None, message: None });
     }
 
     /// Takes the running upgrade one phase further if it can, and returns whether it did.
@@ -299,6 +300,7 @@ impl Fleet {
             set: self.id.to_string(),
             state,
             error: error.as_ref().map(|error| error.code.clone()),
+            message: error.as_ref().map(|error| error.message.clone()),
         });
         // Recorded: a Uniform set's ETag moves while Azure works on its instances, with no request in between.
         context.etag_moves += u64::from(!self.settings.flexible);

@@ -193,7 +193,7 @@ pub(super) fn is_deallocated(machine: &Resource) -> bool {
     power(machine) == Power::Deallocated.name()
 }
 
-fn power(machine: &Resource) -> &str {
+pub(crate) fn power(machine: &Resource) -> &str {
     machine.memo.text("power").unwrap_or(Power::Running.name())
 }
 

@@ -55,7 +55,7 @@ pub(crate) fn check(world: &World, id: &Id, document: &Value) -> Result {
         let of_sizes = order.sizes.iter().flat_map(|size| fit::clashes(world, &order, size, &image));
         images::clashes(world, &order, &image).into_iter().chain(of_sizes).collect::<Vec<_>>()
     };
-    let mut found = clashes(document);
+    let mut found = if world.scenario.offers_everything { Vec::new() } else { clashes(document) };
     if let Some(prior) = world.store.get(id).filter(|_| !found.is_empty()) {
         let earlier = clashes(&prior.body);
         found.retain(|clash| earlier.iter().all(|other| other.message != clash.message));

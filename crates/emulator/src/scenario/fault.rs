@@ -54,6 +54,15 @@ struct Keys {
 }
 
 impl Fault {
+    /// How many requests it has struck.
+    pub(crate) fn struck(&self) -> u32 {
+        self.seen.saturating_sub(self.keys.skip).min(self.keys.times.map_or(u32::MAX, NonZeroU32::get))
+    }
+
+    pub(crate) fn is_spent(&self) -> bool {
+        self.keys.times.is_some_and(|times| self.struck() == times.get())
+    }
+
     /// Counts a request if it matches, and says whether this fault strikes it.
     pub(crate) fn strikes(&mut self, method: &str, target: &str, body: &[u8]) -> bool {
         let keys = &self.keys;

@@ -16,8 +16,8 @@ pub(crate) use fault::Effect;
 pub use fault::Fault;
 pub use offers::{ImageState, MarketplaceImage, Size};
 pub use trouble::{
-    Alert, AllocationFailure, Autoscale, Eviction, FailingExtension, Flapping, Policy, PolicyExtension, RestrictedSize,
-    SlowBoot, Unhealthy, ZoneOutage,
+    Alert, AllocationFailure, Autoscale, BadChange, Eviction, FailingExtension, Flapping, Policy, PolicyExtension,
+    RestrictedSize, SlowBoot, Unhealthy, ZoneOutage,
 };
 
 use crate::clock::Pace;
@@ -65,6 +65,12 @@ pub struct Scenario {
     pub eviction: Vec<Eviction>,
     pub autoscale: Vec<Autoscale>,
     pub policy: Vec<Policy>,
+    /// These two are for a rehearsal, and no keys of a file.
+    #[serde(skip)]
+    pub bad_change: Option<BadChange>,
+    /// Every region has every size, image and zone. The plan has asked the real Azure about those.
+    #[serde(skip)]
+    pub offers_everything: bool,
 }
 
 /// Why a scenario could not be read.

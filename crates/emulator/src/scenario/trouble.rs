@@ -3,7 +3,8 @@
 //! `set_contains` matches a set's resource id. Unless it says otherwise, `after` counts emulated seconds from when the
 //! scenario was set or the scale set was created, whichever is later.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +16,14 @@ pub struct Unhealthy {
     pub model_contains: Option<String>,
     /// They are healthy for this long after each boot.
     pub after: u32,
+}
+
+/// Instances that stop working once they are given one of these models. Those that have one already are spared.
+#[derive(Clone, Debug)]
+pub struct BadChange {
+    /// Each is a [`ModelFacts::digest`](crate::ModelFacts::digest).
+    pub models: BTreeSet<String>,
+    pub lasts: Duration,
 }
 
 /// Alert rules that fire for as long as an instance has run a model for some time.

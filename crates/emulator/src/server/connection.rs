@@ -125,7 +125,7 @@ fn check_caller(request: &Request, scheme: &str, has_origin: bool) -> Result {
     require(!has_origin || request.header("origin") == Some(&format!("{scheme}://{host}")), || {
         forbidden("The vmss emulator does not answer requests from other web pages.")
     })?;
-    require(scheme == "https" || id::is_within(request.path(), "/_vmss"), || {
+    require(scheme == "https" || id::is_within(request.path(), "/_vmss") || request.path() == "/", || {
         Error::bad_request(
             "Use https for metadata, login and ARM. Only the dashboard and control API, under /_vmss/, also take http.",
         )

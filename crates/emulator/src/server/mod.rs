@@ -125,7 +125,7 @@ impl Emulator {
     pub fn environment(&self) -> Vec<(String, String)> {
         let (host, proxy, url) =
             (format!("127.0.0.1:{}", self.port), format!("http://127.0.0.1:{}", self.port), self.url());
-        let subscription = self.shared.with(|world| world.subscriptions.first().cloned()).unwrap_or_default();
+        let subscription = self.shared.with(|world| world.subscription().to_owned());
         let ca_file = self.ca_file.to_string_lossy();
         let (secret, direct) = ("vmss-emulator", "127.0.0.1,localhost");
         let variables = [

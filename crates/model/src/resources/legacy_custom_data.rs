@@ -36,6 +36,14 @@ impl Resource {
         }
     }
 
+    /// Where a plan has only the digest of new data, marks the data as not known.
+    pub(crate) fn unknow_concealed(&self, planned: &mut Value, prior: &Value) {
+        let is_new = |data: &str| is_digest(data) && data != digest(prior.at(PATH).text());
+        if self.new_legacy_data(planned, prior).is_some_and(is_new) {
+            planned.set(PATH, Value::Unknown);
+        }
+    }
+
     fn new_legacy_data<'a>(&self, planned: &'a Value, prior: &Value) -> Option<&'a str> {
         let data = planned.at(PATH).text();
         let is_new = !data.is_empty() && data != prior.at(PATH).text();

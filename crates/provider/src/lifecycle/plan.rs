@@ -49,7 +49,7 @@ impl Provider {
             let mut said = self.foresee(&mut transition, &plan).await.unwrap_or_else(Some);
             plan.planned.clone_from(&transition.planned);
             let mut checked = Checked::default();
-            if !said.iter().chain(&plan.diagnostics).any(Diagnostic::is_error) {
+            if !self.is_rehearsing && !said.iter().chain(&plan.diagnostics).any(Diagnostic::is_error) {
                 checked = self.check_plan(&mut transition, (&plan, as_written), is_replacement).await;
             }
             if let (Some(forecast), Some(caveat)) = (&mut said, &checked.caveat) {
@@ -114,7 +114,7 @@ impl Provider {
         if is_new && self.provisional {
             return Ok(None);
         }
-        if is_new {
+        if is_new && !self.is_rehearsing {
             self.check_location(&ctx, planned).await?;
         }
         match resource.family {

@@ -69,10 +69,12 @@ impl Transition<'_> {
         let Self { resource, prior, planned, config, .. } = self;
         let settings = if planned.is_null() { &prior.state } else { planned };
         let of = |value: &Value| Secrets::of((!value.is_null()).then(|| resource.create_body(value, config)).as_ref());
+        let command = |hook| if provider.is_rehearsing { Vec::new() } else { vmss_model::hook(settings, hook) };
         Surroundings {
+            saves_serial_logs: !provider.is_rehearsing,
             hooks: Hooks {
-                before: vmss_model::hook(settings, Hook::Before),
-                after: vmss_model::hook(settings, Hook::After),
+                before: command(Hook::Before),
+                after: command(Hook::After),
                 timeout: vmss_model::policy(settings).unwrap_or_default().hook_timeout,
             },
             alert_rule_ids: vmss_model::alert_rule_ids(settings),

@@ -14,6 +14,8 @@ mod routes;
 mod schema;
 mod tls;
 
+pub use msgpack::decode as decode_value;
+
 use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;

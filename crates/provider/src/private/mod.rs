@@ -94,6 +94,19 @@ impl Private {
         Json::Object(all).to_string().into_bytes()
     }
 
+    /// What is known of the resource itself, and nothing of any instance.
+    pub fn knowing(memory: Memory) -> Private {
+        Private { memory, ..Private::default() }
+    }
+
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+
     /// The forecast that a plan holds its apply to.
     pub fn promise(&self) -> Option<&Forecast> {
         self.intent.as_ref()?.promise.as_ref()

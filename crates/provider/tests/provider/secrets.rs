@@ -37,7 +37,7 @@ fn the_first_plan_after_an_import_records_the_secrets_and_reimages_nothing() {
     set.converge().does(Action::Update).says("Azure never returns admin_password or custom_data");
     set.change(json!({ "rollout": {}, "max_disruption": "None" })).converge();
     assert_eq!((set.stored.state.get("admin_password").text(), reimages(&set)), (PASSWORD, 0));
-    set.change(json!({ "custom_data": "dHdv", "max_disruption": null }))
+    set.change(json!({ "custom_data": "dHdv", "max_disruption": "Replace" }))
         .converge()
         .says("custom_data reimages 2 instances");
     assert_eq!(reimages(&set), 2);

@@ -15,6 +15,7 @@ mod observe;
 mod record;
 mod standing;
 mod surplus;
+mod tally;
 mod trial;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,6 +28,7 @@ pub use inheritance::Inheritance;
 pub use record::Work;
 pub(crate) use record::{Blame, Condition, Possession, Record, Tenure};
 pub use standing::{Backlog, Duty, Reason, Stance, Standing};
+pub use tally::Tally;
 
 use crate::fleet::{Fleet, Focus, Instance, Mode, Who};
 use crate::model::{Model, Stamp};

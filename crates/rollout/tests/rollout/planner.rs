@@ -105,7 +105,7 @@ impl Planner {
 
 fn configuration(setup: &Setup, config: &Config) -> Value {
     let mut arguments = setup.arguments(config, &["hook".to_owned()]);
-    arguments["name"] = json!("web");
+    (arguments["name"], arguments["admin_username"]) = (json!("web"), json!("ops"));
     arguments[if setup.is_flexible { "sku_name" } else { "sku" }] = json!("Standard_D2s_v5");
     vmss_model::resource(setup.type_name()).unwrap().block.conform(arguments.into()).unwrap()
 }

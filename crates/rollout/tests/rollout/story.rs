@@ -284,7 +284,7 @@ impl Setup {
                 "before_instance": hook("before"), "after_instance": hook("after"),
                 "wait_for_protected": if block.waits_for_protected { "PT1M" } else { "PT0S" },
             }])),
-            "max_disruption": config.has_ceiling.then(|| format!("{:?}", self.ceiling)),
+            "max_disruption": if config.has_ceiling { format!("{:?}", self.ceiling) } else { "Replace".to_owned() },
         });
         if self.is_flexible {
             let login = json!({ "admin_username": "ops", "admin_password": "Sample-Passw0rd", "disable_password_authentication": false });

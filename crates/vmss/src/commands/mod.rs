@@ -5,6 +5,7 @@ mod completions;
 mod demo;
 mod emulator;
 mod install;
+mod rehearse;
 mod run;
 mod watch;
 
@@ -16,6 +17,8 @@ use anyhow::Result;
 pub enum Command {
     /// See a fleet created, upgraded and rolled back, with no Azure account
     Demo(demo::Args),
+    /// Show what a saved plan's changes would cost if they were bad
+    Rehearse(rehearse::Args),
     /// Run a command against an emulated Azure
     Run(run::Args),
     /// Serve an emulated Azure until stopped
@@ -34,6 +37,7 @@ impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
             Command::Demo(args) => demo::run(args),
+            Command::Rehearse(args) => rehearse::run(args),
             Command::Run(args) => run::run(args),
             Command::Emulator(args) => emulator::run(args),
             Command::Install(args) => install::run(args),

@@ -28,7 +28,10 @@ const MAX_CUSTOM_DATA: usize = 87_380;
 pub(super) fn check(world: &World, model: &Value, is_new: bool) -> Result {
     let (properties, profile) = (model.at("properties"), model.at(PROFILE));
     let flexible = properties.is("orchestrationMode", "Flexible");
-    check_placement(model, flexible)?;
+    in_range(model, "sku.capacity", 0..=capacity_limit(model))?;
+    if !world.scenario.offers_everything {
+        check_placement(model, flexible)?;
+    }
     if flexible && profile.is_null() {
         // Reported of Automatic, in azure-cli#30813.
         if let Some(mode) = properties.text("upgradePolicy.mode").filter(|mode| !mode.eq_ignore_ascii_case("Manual")) {
@@ -88,7 +91,6 @@ pub(super) fn capacity_limit(model: &Value) -> i64 {
 fn check_placement(model: &Value, flexible: bool) -> Result {
     let (properties, place, zones) =
         (model.at("properties"), model.text("location").unwrap_or_default(), model.texts("zones"));
-    in_range(model, "sku.capacity", 0..=capacity_limit(model))?;
     catalog::check_zones(place, &zones)?;
     require(!properties.is_true("zoneBalance") || zones.len() > 1, || {
         Error::invalid("zoneBalance", "Zone balance can be used only with more than one zone.")

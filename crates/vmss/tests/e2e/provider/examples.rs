@@ -61,7 +61,7 @@ macro_rules! examples {
         fn every_folder_has_a_test() {
             let folders = fs::read_dir(folder()).unwrap().map(Result::unwrap).filter(|entry| entry.path().is_dir());
             let folders: BTreeSet<_> = folders.map(|entry| entry.file_name().to_string_lossy().replace('-', "_")).collect();
-            assert_eq!(folders, [$(stringify!($name),)* "approval", "drain_first", "rehearsal"].map(String::from).into());
+            assert_eq!(folders, [$(stringify!($name),)* "approval", "ci", "drain_first", "rehearsal"].map(String::from).into());
         }
     };
 }

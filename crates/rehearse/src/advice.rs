@@ -1,0 +1,95 @@
+//! Which arguments would mend a poor outcome. Advice is given only if its own rehearsal comes out better.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::json;
+use vmss_model::{Family, Value, policy};
+use vmss_rollout::{OnFailure, Policy};
+
+use crate::job::Job;
+use crate::outcome::{Outcome, Scene};
+use crate::plan::{Action, Order, Owner};
+use crate::subject::Subject;
+use crate::trial::Trial;
+use crate::twin::{Health, Twin};
+
+const ADD_HEALTH: &str = "# first, by an apply of its own: a health extension or health_probe_id on the set";
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Advice {
+    /// Lines for the resource's configuration.
+    pub arguments: Vec<String>,
+    /// The rows of a bad change, with those in place.
+    pub outcomes: Vec<Outcome>,
+}
+
+pub(crate) fn find(subject: &Subject, has_health_source: bool, outcomes: &[Outcome]) -> Option<Advice> {
+    let (mut twin, mut job, _) = Twin::build(subject, Health::Added).ok()?;
+    let mut arguments = Vec::new();
+    if !has_health_source {
+        arguments.push(ADD_HEALTH.to_owned());
+    }
+    if job.owner == Owner::Azurerm {
+        job.owner = Owner::Vmss;
+        arguments.push("provider = vmss".to_owned());
+    }
+    let gate = add_gate(&mut job, &mut twin.stored.state)?;
+    if !gate.is_empty() {
+        arguments.extend(["rollout {".to_owned()].into_iter().chain(gate).chain(["}".to_owned()]));
+    }
+    let mut trial = Trial::new(twin.clone(), job.clone(), None).ok()?;
+    if let (Action::Create | Action::Replace(..), false) = (trial.plan.action, has_health_source) {
+        add_health_extension(&mut job)?;
+        trial = Trial::new(twin.clone(), job.clone(), None).ok()?;
+    }
+    if let (Action::Replace(Order::DeleteFirst, cause), Family::ScaleSet(_)) = (trial.plan.action, job.resource.family)
+    {
+        job.action = Action::Replace(Order::CreateFirst, cause);
+        job.config.set("name", "standin".into());
+        arguments.push("lifecycle { create_before_destroy = true } # and a new name for the set".to_owned());
+        trial = Trial::new(twin, job, None).ok()?;
+    }
+    let play = |scene| trial.play(scene, None, || None).ok().flatten();
+    let mended = vec![play(Scene::NeverHealthy)?, play(Scene::DiesLate)?];
+    (!arguments.is_empty() && harm(&mended) < harm(outcomes)).then_some(Advice { arguments, outcomes: mended })
+}
+
+/// For comparing: the most that are down at once, those left down, and whether an apply was green all the same.
+fn harm(outcomes: &[Outcome]) -> (usize, usize, bool) {
+    let bad = || outcomes.iter().filter(|outcome| matches!(outcome.scene, Scene::NeverHealthy | Scene::DiesLate));
+    let worst = |figure: fn(&Outcome) -> usize| bad().map(figure).max().unwrap_or(0);
+    (worst(|it| it.most_down), worst(|it| it.down_at_end), bad().any(|it| it.ends == crate::Ending::GreenWithDeadFleet))
+}
+
+/// Gives the block's lines that were lacking. A delete goes by the block in `state`.
+fn add_gate(job: &mut Job, state: &mut Value) -> Option<Vec<String>> {
+    let settings = if job.config.is_null() { state } else { &mut job.config };
+    let (had, least_soak): (Policy, Duration) = (policy(settings).unwrap_or_default(), Policy::default().soak);
+    if policy(settings).is_none() {
+        let block = job.resource.block.field("rollout")?.block()?;
+        settings.set("rollout", Value::List(vec![block.conform(Value::object([])).ok()?]));
+    }
+    let wanted = [
+        ("canary_instances", json!(1), had.canary_instances != 1),
+        ("on_failure", json!("RollBack"), had.on_failure != OnFailure::RollBack),
+        ("soak", json!(format!("PT{}M", least_soak.as_secs() / 60)), had.soak < least_soak),
+    ];
+    let lacking: Vec<_> = wanted.into_iter().filter(|(_, _, is_lacking)| *is_lacking).collect();
+    let width = lacking.iter().map(|(name, ..)| name.len()).max().unwrap_or(0);
+    lacking.iter().for_each(|(name, value, _)| settings.set(&format!("rollout.{name}"), value.into()));
+    Some(lacking.iter().map(|(name, value, _)| format!("  {name:width$} = {value}")).collect())
+}
+
+/// A set that the job itself makes has only the extensions of its configuration.
+fn add_health_extension(job: &mut Job) -> Option<()> {
+    let Some(block) = job.resource.block.field("extension").and_then(|field| field.block()) else { return Some(()) };
+    let extension = json!({
+        "name": "standin-health", "publisher": "Microsoft.ManagedServices", "type": "ApplicationHealthLinux",
+        "type_handler_version": "1.0", "settings": r#"{"protocol":"tcp","port":80}"#,
+    });
+    let all =
+        job.config.get("extension").items().iter().cloned().chain([block.conform(extension.into()).ok()?]).collect();
+    job.config.set("extension", all);
+    Some(())
+}

@@ -1,0 +1,129 @@
+//! A scale set as the plan found it, in an emulator of its own.
+
+mod document;
+mod past;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde_json::{Value as Json, json};
+use vmss_compute::{SCALE_SET, alert_rule_api_version, json};
+use vmss_emulator::{Pace, SUBSCRIPTION_ID, Scenario, Time, World};
+use vmss_model::{Memory, PENDING, StandIn, Value, alert_rule_ids, id};
+use vmss_provider::{Private, Stored};
+
+pub(crate) use document::Health;
+
+use crate::azure::Member;
+use crate::job::{Job, as_own_arguments};
+use crate::plan::{Action, Change};
+use crate::subject::Subject;
+
+/// Any fixed time will do: the same plan must give the same report.
+const DAWN: Time = Time(1_767_225_600_000);
+/// Long enough for every throttling bucket to fill, and for every instance to count as settled.
+const AGE: Duration = Duration::from_secs(3600);
+
+#[derive(Clone)]
+pub(crate) struct Twin {
+    pub world: World,
+    /// The state of the resource that changes.
+    pub stored: Stored,
+    pub ailing: BTreeSet<Member>,
+    /// The model that the set had before any unfinished rollout, if there is one.
+    pub proven: Option<String>,
+    pub notes: Vec<String>,
+}
+
+impl Twin {
+    pub fn build(subject: &Subject, health: Health) -> Result<(Twin, Job, Vec<StandIn>), String> {
+        let (change, set_id) = (subject.change, set_id(subject));
+        let (job, stand_ins) = Job::of(subject, &set_id);
+        let baseline = past::baseline(subject);
+        let mut before = match &baseline {
+            _ if job.action == Action::Create => Value::Null,
+            Some((state, _)) => state.clone(),
+            None => as_own_arguments(&change.before),
+        };
+        let mut notes = Vec::new();
+        let document = document::of(subject, &before, health, &mut notes);
+
+        let mut rules = [&as_own_arguments(&change.before), &job.config].map(alert_rule_ids).concat();
+        rules.dedup();
+        let ids = || [&set_id].into_iter().chain(&rules);
+        let subscriptions: Vec<String> = ids().filter_map(|it| id::subscription_of(it)).map(str::to_owned).collect();
+        let mut world = World::starting_at(DAWN, adapted(Scenario::default()), &subscriptions);
+        let new_group = job.config.get("resource_group_name").text().trim();
+        let new_group = format!("/subscriptions/{}/resourceGroups/{new_group}", world.subscription());
+        let groups = ids().chain([&new_group]).map(|id| id.split('/').take(5).collect::<Vec<_>>().join("/"));
+        for group in groups.filter(|group| !group.ends_with('/')) {
+            put(&mut world, &group, json!({"location": "westeurope"}))?;
+        }
+        for rule in &rules {
+            let kind = vmss_arm::ResourceId::parse(rule).map(|id| id.resource_type()).unwrap_or_default();
+            let version = alert_rule_api_version(&kind).unwrap_or_default();
+            put(&mut world, &format!("{rule}?api-version={version}"), json!({"location": "global", "properties": {}}))?;
+        }
+        if let Some(document) = document {
+            put(&mut world, &set_id, document)?;
+        }
+        world.advance(AGE);
+
+        before.set(PENDING, false.into());
+        let private = Private::knowing(baseline.map_or_else(|| memory(change, &before), |(_, memory)| memory));
+        let mut twin =
+            Twin { world, stored: Stored { state: before, private }, ailing: BTreeSet::new(), proven: None, notes };
+        past::repeat(&mut twin, subject, &job, &set_id)?;
+        Ok((twin, job, stand_ins))
+    }
+}
+
+/// A scenario for a twin, around which nothing exists, and whose clock is the rehearsal's to move.
+pub(crate) fn adapted(scenario: Scenario) -> Scenario {
+    let offers_everything =
+        scenario.size.is_empty() && scenario.image.is_empty() && scenario.restricted_size.is_empty();
+    Scenario { pace: Pace::Jump, allow_dangling_references: true, terms_accepted: true, offers_everything, ..scenario }
+}
+
+/// A new set goes into the subscription of its subnet, as it must.
+fn set_id(subject: &Subject) -> String {
+    let (change, unnamed) = (subject.change, "standin");
+    let known = match subject.set {
+        Some(set) if change.is_set() || !set.is_new() => [set.before.get("id"), &Value::Null],
+        Some(_) => [&Value::Null; 2],
+        None => [&change.after, &change.before].map(|value| value.get(crate::plan::SET_ID)),
+    };
+    if let Some(id) = known.into_iter().map(|id| id.text().trim()).find(|id| !id.is_empty()) {
+        return id.to_owned();
+    }
+    let planned = subject.set.map_or(&Value::Null, |set| &set.after);
+    let mut subnets =
+        ["network_interface", "network_profile"].into_iter().map(|it| planned.get(it).at("ip_configuration.subnet_id"));
+    let subscription = subnets.find_map(|subnet| id::subscription_of(subnet.text())).unwrap_or(SUBSCRIPTION_ID);
+    let [group, name] = ["resource_group_name", "name"].map(|name| match planned.get(name).text().trim() {
+        "" => unnamed,
+        given => given,
+    });
+    format!("/subscriptions/{subscription}/resourceGroups/{group}/providers/{SCALE_SET}/{name}")
+}
+
+/// Without private data, state is taken to hold every secret, and every extension in it to be the configuration's.
+fn memory(change: &Change, state: &Value) -> Memory {
+    match &change.private {
+        Some(private) => private.memory().clone(),
+        None if state.is_null() => Memory::default(),
+        None => Memory {
+            provenance: change.resource.plan(&Value::Null, state, &Memory::default()).provenance,
+            ..Memory::default()
+        },
+    }
+}
+
+fn put(world: &mut World, target: &str, body: Json) -> Result<(), String> {
+    let response = world.arm("PUT", target, body);
+    world.settle();
+    match response.status {
+        ..300 => Ok(()),
+        _ => Err(format!("The emulator cannot build its twin. {}", json::text(&response.document(), "error.message"))),
+    }
+}
