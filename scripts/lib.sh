@@ -94,6 +94,19 @@ python_env() {
   fi
 }
 
+# Makes .peers/js with the given npm packages.
+node_packages() {
+  local dir="$peers/js"
+  [[ "$(cat "$dir/packages.txt" 2>/dev/null)" == "$*" ]] && return 0
+  step "Installing $* into $dir"
+  rm -rf "$dir"
+  if has npm && npm install --prefix "$dir" --silent --no-audit --no-fund --ignore-scripts "$@"; then
+    echo "$*" >"$dir/packages.txt"
+  else
+    lacking "$* could not be installed. It needs Node.js 20 or later, with npm."
+  fi
+}
+
 # Installs a Debian package only as root, as in a CI container: a script should not ask for a password.
 debian_package() {
   has apt-get && ((EUID == 0)) || return 1

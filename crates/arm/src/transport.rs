@@ -36,12 +36,19 @@ pub enum TransportError {
     TooLarge,
 }
 
+/// reqwest expects the process to have done this. Doing it again changes nothing.
+#[expect(deprecated, reason = "the workspace's Cargo.toml says why it is ring")]
+pub fn choose_cryptography() {
+    _ = rustls::crypto::ring::default_provider().install_default();
+}
+
 /// Pooled HTTPS, through the proxy and with the extra roots that the settings name.
 pub struct Https(reqwest::Client);
 
 impl Https {
     pub fn new(settings: &Settings) -> Result<Self, Error> {
         let wrong = |message| Error::new(ErrorKind::Settings, message);
+        choose_cryptography();
         let mut builder = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())
             .retry(reqwest::retry::never())

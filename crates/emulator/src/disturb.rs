@@ -57,6 +57,12 @@ impl World {
             ));
         }
         let serial = instance.id;
+        let instance = self.fleets.get(&set.key()).map(|fleet| fleet.name_of(serial)).unwrap_or_default();
+        self.note(match forced {
+            Some(Forced { until_boot: true, .. }) => format!("The health of {instance} is forced until it next boots."),
+            Some(_) => format!("The health of {instance} is forced, whatever is done to it."),
+            None => format!("The health of {instance} is no longer forced."),
+        });
         self.with_fleet(&set, |fleet, _| {
             fleet
                 .instances

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use aws_lc_rs::digest::{SHA256, digest as hash};
+use ring::digest::{SHA256, digest as hash};
 use serde::{Deserialize, Serialize};
 
 /// The path of a resource or of a collection, as it was spelled.

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::error::Error;
 use crate::events::ProgressFacts;
-use crate::fleet::{Action, Ailment, Build, Fleet, Health, Instance, Power, UpgradeState};
+use crate::fleet::{Action, Ailment, Build, Fleet, Forced, Health, Instance, Power, UpgradeState};
 use crate::id::{Id, digest};
 use crate::json::Json;
 use crate::kinds::machine;
@@ -99,7 +99,7 @@ pub struct InstanceFacts {
     pub serving: bool,
     pub ailment: Option<Ailment>,
     /// The health that it is made to report.
-    pub forced: Option<Health>,
+    pub forced: Option<Forced>,
     pub power: Power,
     /// What is being done to it.
     pub activity: Option<Action>,
@@ -258,7 +258,7 @@ fn instance_facts(fleet: &Fleet, instance: &Instance, secrets: SecretDigests) ->
         health: instance.health,
         serving: instance.is_serving(),
         ailment: instance.ailment,
-        forced: instance.forced.map(|forced| forced.health),
+        forced: instance.forced,
         power: instance.power,
         activity: instance.activity(),
         failure: instance.failure.as_ref().map(|failure| failure.code.clone()),

@@ -37,7 +37,7 @@ mod world;
 pub use clock::{Pace, Time};
 pub use disturb::ControlError;
 pub use events::{Event, EventKind, LoggedRequest, ProgressFacts};
-pub use fleet::{Action, Ailment, Health, Power, UpgradeState};
+pub use fleet::{Action, Ailment, Forced, Health, Power, UpgradeState};
 pub use id::digest;
 pub use inspect::{AttachedFacts, InstanceFacts, ModelFacts, SecretDigests, SetFacts, UpgradeFacts};
 pub use message::{Delivery, Request, Response};

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use serde_json::Value;
+use subtle::ConstantTimeEq;
 
 use crate::arm::throttle::Buckets;
 use crate::clock::{Pace, Time};
-use crate::error::Error;
+use crate::error::{Error, require};
 use crate::events::{Event, EventKind, Events, LoggedRequest};
 use crate::fleet::Fleet;
 use crate::id::Id;
@@ -305,7 +306,7 @@ impl World {
             return Err(Error::new(401, "AuthenticationFailed", message));
         };
         let signature = token.rsplit('.').next().unwrap_or_default();
-        aws_lc_rs::constant_time::verify_slices_are_equal(signature.as_bytes(), self.key.as_bytes()).map_err(|_| {
+        require(signature.as_bytes().ct_eq(self.key.as_bytes()).into(), || {
             let message = "The access token is invalid: this vmss emulator did not issue it.";
             Error::new(401, "InvalidAuthenticationToken", message)
         })

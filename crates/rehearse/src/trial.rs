@@ -152,7 +152,7 @@ fn run(
     let control = stage();
     let mut control = control.lock();
     control.pass(state.world.now().since(began));
-    let (down_anyway, down_at_end) = (most_down(&control, wanted), down_now(&state, &end, wanted));
+    let down_anyway = most_down(&control, wanted);
     // An instance that is built in a dead zone is down too, and that is not the change's doing.
     let is_harmed = members(&end).any(|(member, _, instance)| {
         let is_excused = instance.ailment == Some(vmss_emulator::Ailment::ZoneOutage) || instance.activity.is_some();
@@ -165,6 +165,10 @@ fn run(
         (None, "held") => Ending::Held,
         (None, _) => Ending::Green,
     };
+    // Sick instances beyond the count, such as those of a new set beside the old, cost nothing unless nobody noticed.
+    let missing = wanted.saturating_sub(state.log.serving.last().map_or(0, |(_, serving)| *serving));
+    let sick = members(&end).filter(|(_, _, instance)| !instance.serving).count();
+    let down_at_end = if wanted == 0 || ends == Ending::GreenWithDeadFleet { sick.max(missing) } else { missing };
     let is_behind = |(_, set, it): &(Member, &SetFacts, &InstanceFacts)| {
         set.models.iter().any(|model| model.number == it.model && !model.latest)
     };
@@ -197,11 +201,6 @@ fn run(
 
 fn most_down(state: &State, wanted: usize) -> usize {
     wanted.saturating_sub(state.log.serving.iter().map(|(_, serving)| *serving).min().unwrap_or(0))
-}
-
-fn down_now(state: &State, sets: &[SetFacts], wanted: usize) -> usize {
-    let missing = wanted.saturating_sub(state.log.serving.last().map_or(0, |(_, serving)| *serving));
-    members(sets).filter(|(_, _, instance)| !instance.serving).count().max(missing)
 }
 
 /// Of several changes in one second, the last counts.

@@ -1,11 +1,11 @@
-//! A client assertion signed with a PKCS#12 certificate. `azure_identity` needs OpenSSL for this.
+//! A client assertion signed with a PKCS#12 certificate.
 
-use aws_lc_rs::digest::{SHA256, digest};
-use aws_lc_rs::rand::SystemRandom;
-use aws_lc_rs::signature::{RSA_PSS_SHA256, RsaKeyPair};
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use p12_keystore::{KeyStore, Pkcs12ImportPolicy};
+use ring::digest::{SHA256, digest};
+use ring::rand::SystemRandom;
+use ring::signature::{RSA_PSS_SHA256, RsaKeyPair};
 use serde_json::json;
 
 use super::{Login, failed};
@@ -27,7 +27,7 @@ pub(super) fn assertion(login: &Login<'_>, tenant: &str, client_id: &str) -> Res
         .and_then(|(_, chain)| Some((chain.key().as_der(), chain.certs().first()?.as_der())))
         .ok_or_else(|| failed("The PKCS#12 file must hold a certificate and its private key."))?;
     let key =
-        RsaKeyPair::from_pkcs8(key).map_err(|_| failed("The certificate's key must be RSA, of 2048 bits or more."))?;
+        RsaKeyPair::from_pkcs8(key).map_err(|_| failed("The certificate's key must be RSA, of 2048 to 4096 bits."))?;
 
     // As in Microsoft's docs on certificate credentials. x5c lets an app that trusts a subject name and issuer
     // accept a renewed certificate.
@@ -38,9 +38,8 @@ pub(super) fn assertion(login: &Login<'_>, tenant: &str, client_id: &str) -> Res
         "x5c": [STANDARD.encode(certificate)],
     });
     let now = jiff::Timestamp::now().as_second();
-    let authority = login.cloud.login.origin().ascii_serialization();
     let claims = json!({
-        "aud": format!("{authority}/{tenant}/oauth2/v2.0/token"),
+        "aud": login.token_url(tenant),
         "iss": client_id,
         "sub": client_id,
         "jti": uuid::Uuid::new_v4().to_string(),
@@ -49,7 +48,7 @@ pub(super) fn assertion(login: &Login<'_>, tenant: &str, client_id: &str) -> Res
         "exp": now + LIFE_SECONDS,
     });
     let signed = [header, claims].map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
-    let mut signature = vec![0; key.public_modulus_len()];
+    let mut signature = vec![0; key.public().modulus_len()];
     key.sign(&RSA_PSS_SHA256, &SystemRandom::new(), signed.as_bytes(), &mut signature)
         .map_err(|_| failed("Cannot sign with the certificate's key."))?;
     Ok(format!("{signed}.{}", URL_SAFE_NO_PAD.encode(signature)))

@@ -1,4 +1,4 @@
-//! A managed identity's token. `azure_identity` cannot be pointed at `msi_endpoint`.
+//! A managed identity's token.
 
 use bytes::Bytes;
 use url::Url;

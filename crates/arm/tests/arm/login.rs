@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use aws_lc_rs::digest::{SHA256, digest};
-use aws_lc_rs::signature::{RSA_PSS_2048_8192_SHA256, UnparsedPublicKey};
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use bytes::Bytes;
 use p12_keystore::{Certificate, KeyStore, KeyStoreEntry, PrivateKey, PrivateKeyChain};
+use ring::digest::{SHA256, digest};
+use ring::signature::{RSA_PSS_2048_8192_SHA256, UnparsedPublicKey};
 use serde_json::{Value as Json, json};
 use vmss_arm::{Client, ErrorKind, Settings};
 
@@ -105,7 +105,7 @@ async fn files_are_read_as_people_save_them_and_must_agree_with_values() {
 
 #[tokio::test]
 async fn a_certificate_signs_an_assertion_and_comes_before_a_secret() {
-    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).unwrap();
+    let key = rcgen::KeyPair::try_from(include_bytes!("throwaway-rsa-key.der").as_slice()).unwrap();
     let certificate = rcgen::CertificateParams::default().self_signed(&key).unwrap();
     let chain = [Certificate::from_der(certificate.der()).unwrap()];
     let chain = PrivateKeyChain::new(vec![1], PrivateKey::from_der(&key.serialize_der()).unwrap(), chain);

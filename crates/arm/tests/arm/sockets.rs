@@ -25,11 +25,12 @@ impl Server {
         let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned(), "arm.test".to_owned()]).unwrap();
         let ca = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&ca, made.cert.pem()).unwrap();
-        let config =
-            ServerConfig::builder_with_provider(Arc::new(tokio_rustls::rustls::crypto::aws_lc_rs::default_provider()))
-                .with_safe_default_protocol_versions()
-                .unwrap()
-                .with_no_client_auth();
+        vmss_arm::choose_cryptography();
+        let crypto = tokio_rustls::rustls::crypto::CryptoProvider::get_default().unwrap().clone();
+        let config = ServerConfig::builder_with_provider(crypto)
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth();
         let config = config.with_single_cert(vec![made.cert.der().clone()], made.signing_key.into()).unwrap();
         let acceptor = TlsAcceptor::from(Arc::new(config));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();

@@ -4,6 +4,12 @@ const key = new URLSearchParams(location.hash.slice(1)).get("key") ?? "";
 
 export class Refusal extends Error {}
 
+/**
+ * @param {string} method
+ * @param {string} route
+ * @param {object} [body]
+ * @returns {Promise<any>}
+ */
 export async function call(method, route, body) {
   const response = await fetch(`/_vmss/${route}`, {
     method,

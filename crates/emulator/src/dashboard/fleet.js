@@ -1,152 +1,129 @@
-// A card for each scale set: its figures, its instances by zone, and its recent batches.
+// A card for each scale set: how it stands and why, its figures and models, and its instances.
 
-import { byId, count, element, label, reconcile, words } from "./dom.js";
-import { batchesOf, progressTone } from "./timeline.js";
+import { showBatches } from "./batches.js";
+import { button, byId, element, label, list, reconcile, within } from "./dom.js";
+import { showZones, wireTiles } from "./tiles.js";
+import { STANDINGS, colour, count, groupOf, imageOf, isDown, state, why } from "./wording.js";
 
-const MODEL_COLOURS = 6;
-const UPGRADES = {
-  RollingForward: ["active", "Rolling upgrade running"],
-  Completed: ["good", "Rolling upgrade completed"],
-  Cancelled: ["", "Rolling upgrade cancelled"],
-  Faulted: ["bad", "Rolling upgrade halted"],
-};
+const NAMED_INSTANCES = 6;
 
-const colour = (revision) => `model-${revision % MODEL_COLOURS}`;
-
-// `selection` is `{ set, instance }`, as ids; `select` is called with a new one.
-export function showSets({ scale_sets: sets, now }, selection, select) {
-  byId("empty").hidden = sets.length > 0;
-  reconcile(byId("sets"), sets, (set) => set.id, (set) => card(set.id, select), (node, set) => {
-    const part = (name) => node.querySelector(`.${name}`);
-    showHeading(part("row"), set);
-    part("figures").replaceChildren(...figures(set));
-    showModels(part("shares"), part("models"), set);
-    showZones(part("zones"), set, selection?.set === set.id ? selection.instance : null);
-    part("batches").replaceChildren(...batches(set, now));
-    part("batches").hidden = !part("batches").firstChild;
+/**
+ * @param {ScaleSet[]} sets
+ * @param {number} now
+ * @param {Chosen | null} chosen
+ * @param {(chosen: Chosen) => void} choose
+ */
+export function showSets(sets, now, chosen, choose) {
+  reconcile(byId("sets"), sets, (set) => set.id, (set) => card(set, choose), (node, set) => {
+    showHeading(node, set);
+    showFigures(within(node, ".figures"), set);
+    showModels(within(node, ".shares"), within(node, ".models"), set);
+    showTrouble(within(node, ".trouble"), set, choose);
+    showZones(within(node, ".zones"), set, chosen?.set === set.id ? chosen.instance : null);
+    list(within(node, ".attached"), set.attached, ({ name, zone, power }) =>
+      element("li", "", element("b", "", name), ` joined the set · ${zone ? `zone ${zone} · ` : ""}${power}`));
+    showBatches(within(node, ".batches"), set.id, now);
   });
 }
 
-function card(set, select) {
-  const parts = ["row", "figures", "shares"].map((name) => element("div", name));
-  const node = element("section", "card set", ...parts);
-  node.append(element("ul", "models"), element("div", "zones"), element("div", "batches"));
-  node.addEventListener("click", ({ target }) => {
-    if (target.matches("button.tile")) select({ set, instance: target.value });
-  });
+/** @param {string} set */
+export function focusCard(set) {
+  const node = [...byId("sets").children].find((card) => card instanceof HTMLElement && card.dataset.set === set);
+  node?.scrollIntoView({ block: "start" });
+  if (node) within(node, "h2").focus({ preventScroll: true });
+}
+
+/**
+ * @param {ScaleSet} set
+ * @param {(chosen: Chosen) => void} choose
+ */
+function card(set, choose) {
+  const name = element("h2", "", set.name);
+  name.tabIndex = -1;
+  const node = element("section", "card set",
+    element("div", "row", name, element("span", "quiet", `${groupOf(set)} · ${set.location}`),
+      element("span", "pill", set.flexible ? "Flexible" : "Uniform"), element("span", "pill mode"),
+      element("span", "pill provisioning"), element("span", "spacer"), element("span", "pill standing")),
+    element("p", "message"), element("p", "reason"), element("div", "figures"), element("div", "shares"),
+    element("ul", "models"), element("ul", "trouble"), element("div", "zones"), element("ul", "attached"),
+    element("div", "batches"));
+  node.dataset.set = set.id;
+  wireTiles(within(node, ".zones"), (instance) => choose({ set: set.id, instance }));
   return node;
 }
 
-// The tone and text of the set's latest rollout, whether the provider or Azure drives it.
-function status({ progress, upgrade }) {
-  if (progress) {
-    const share = progressTone(progress.event) === "active" ? ` · ${progress.moved} of ${progress.total} moved` : "";
-    return [progressTone(progress.event), `Rollout: ${progress.message}${share}`];
+/**
+ * @param {HTMLElement} card
+ * @param {ScaleSet} set
+ */
+function showHeading(card, { status, progress, mode, provisioning_state }) {
+  const { tone, name } = STANDINGS[status.standing];
+  const share = tone === "active" && progress ? ` · ${progress.moved} of ${progress.total} moved` : "";
+  label(within(card, ".mode"), "pill mode", mode);
+  label(within(card, ".provisioning"), "pill provisioning", provisioning_state === "Failed" ? "Last write failed" : "");
+  label(within(card, ".standing"), `pill standing ${tone}`, name);
+  label(within(card, ".message"), `message ${tone}`, status.message + share);
+  label(within(card, ".reason"), "reason", status.reason ?? "");
+}
+
+/**
+ * @param {HTMLElement} parent
+ * @param {ScaleSet} set
+ */
+function showFigures(parent, { instances, attached, models }) {
+  const all = instances.length + attached.length;
+  const figures = [{ number: all, text: all === 1 ? "instance" : "instances" }];
+  if (models.length) {
+    figures.push(
+      { number: instances.filter((instance) => instance.serving).length, text: "serving" },
+      { number: models.find((model) => model.latest)?.instances ?? 0, text: "on the latest model" },
+      { number: instances.filter((instance) => instance.activity).length, text: "being worked on" },
+      { number: instances.filter(isDown).length, text: "down" },
+    );
   }
-  const [tone, state] = UPGRADES[upgrade?.state] ?? ["", ""];
-  return [tone, state + (upgrade?.batches && tone !== "good" ? `, batch ${upgrade.batches}` : "")];
+  list(parent, figures, ({ number, text }) =>
+    element("span", number && text === "down" ? "bad" : "", element("b", "", number.toLocaleString("en")), ` ${text}`));
 }
 
-function showHeading(row, set) {
-  const [tone, state] = status(set);
-  row.replaceChildren(
-    element("h2", "", set.name),
-    element("span", "quiet", `${set.id.split("/")[4]} · ${set.location}`),
-    element("span", "pill", set.flexible ? "Flexible" : "Uniform"),
-    element("span", "pill", set.mode),
-    element("span", "spacer"),
-    element("span", `pill ${tone}`, state),
-  );
-}
-
-function figures({ instances }) {
-  const figure = (test, text, tone = "") => {
-    const number = instances.filter(test).length;
-    return element("span", number ? tone : "", element("b", "", number.toLocaleString("en")), " ", text);
-  };
-  const hasHealth = instances.some((instance) => instance.health);
-  return [
-    figure(() => true, instances.length === 1 ? "instance" : "instances"),
-    figure((instance) => instance.latest_model, "on the latest model"),
-    figure((instance) => instance.activity, "being worked on"),
-    figure((instance) => condition(instance) === "unhealthy", hasHealth ? "unhealthy" : "failed (no health source)", "bad"),
-  ];
-}
-
-function showModels(bar, legend, set) {
-  const groups = [...Map.groupBy(set.instances, (instance) => instance.revision)].sort(([a], [b]) => b - a);
-  bar.replaceChildren(...groups.map(([revision, members]) => {
-    const share = element("span", colour(revision));
-    share.style.flexGrow = members.length;
+/**
+ * @param {HTMLElement} bar
+ * @param {HTMLElement} legend
+ * @param {ScaleSet} set
+ */
+function showModels(bar, legend, { models }) {
+  list(bar, models.filter((model) => model.instances), (model) => {
+    const share = element("span", colour(model.number));
+    share.style.flexGrow = String(model.instances);
     return share;
-  }));
-  if (!groups.some(([revision]) => revision === set.revision)) groups.unshift([set.revision, []]);
-  legend.replaceChildren(...groups.map(([revision, members]) => {
-    const { image, size } = members[0] ?? set;
-    const latest = revision === set.revision ? "Latest: " : "";
-    return element("li", "",
-      element("span", `tile ${colour(revision)}`, revision),
-      latest + shortImage(image),
-      element("span", "quiet", `${size} · ${count(members.length, "instance")}`));
-  }));
-}
-
-// `publisher:offer:sku:version` or an image's id, cut to the parts that tell images apart.
-function shortImage(image) {
-  return image.startsWith("/") ? image.split("/images/").at(-1) : image.split(":").slice(1).join(" ");
-}
-
-function showZones(parent, set, selected) {
-  const total = set.instances.length;
-  parent.className = `zones ${total > 240 ? "crowd" : total > 60 ? "many" : ""}`;
-  const members = Map.groupBy(set.instances, (instance) => instance.zone);
-  const zones = [...new Set([...set.zones, ...members.keys()])].sort();
-  const create = () => element("div", "zone", element("h3", ""), element("div", "tiles"));
-  reconcile(parent, zones, (zone) => zone, create, (node, zone) => {
-    const instances = members.get(zone) ?? [];
-    label(node.firstChild, "", `${zone ? `Zone ${zone}` : "No zone"} · ${count(instances.length, "instance")}`);
-    reconcile(node.lastChild, instances, (instance) => instance.instance_id, () => element("button", ""), (tile, instance) => {
-      showTile(tile, instance, instance.instance_id === selected);
-    });
+  });
+  const text = (/** @type {Model} */ model) => `${model.latest ? "Latest: " : ""}${imageOf(model)}`;
+  const create = (/** @type {Model} */ { number }) =>
+    element("li", "", element("span", `tile ${colour(number)}`, String(number)), element("span", "image"), element("span", "quiet"));
+  reconcile(legend, models, (model) => model.number, create, (node, model) => {
+    label(within(node, ".image"), "image", text(model));
+    label(within(node, ".quiet"), "quiet", `${model.size} · ${count(model.instances, "instance")}`);
   });
 }
 
-function showTile(tile, instance, isSelected) {
-  label(tile, `tile ${colour(instance.revision)} ${condition(instance)}`, String(instance.revision));
-  const title = `${instance.name}: model ${instance.revision}, ${describe(instance)}`;
-  if (tile.title !== title) Object.assign(tile, { title, ariaLabel: title, value: instance.instance_id });
-  if (tile.ariaPressed !== String(isSelected)) tile.ariaPressed = isSelected;
-}
-
-function condition({ activity, failure, power, health }) {
-  if (activity) return "busy";
-  if (failure) return "unhealthy";
-  if (power !== "running") return "off";
-  if (health === "unhealthy") return "unhealthy";
-  return health && health !== "healthy" ? "unsure" : "";
-}
-
-export function describe({ activity, failure, power, health }) {
-  if (activity) return `${words(activity)} in progress`;
-  if (failure) return `failed (${failure})`;
-  return power === "running" ? (health ?? "running, with no health source") : power;
-}
-
-function batches(set, now) {
-  const recent = batchesOf(set.id);
-  if (!recent.length) return [];
-  const start = recent[0].started;
-  const span = Math.max(...recent.map((batch) => batch.ended ?? now), start + 1) - start;
-  const rows = recent.flatMap(({ action, size, started, ended }) => {
-    const bar = element("span", ended ? "" : "running");
-    const length = Math.max((ended ?? now) - started, 0);
-    bar.style.marginLeft = `${(100 * (started - start)) / span}%`;
-    bar.style.width = `${(100 * length) / span}%`;
-    return [
-      element("span", "", `${words(action)} ${count(size, "instance")}`),
-      element("div", "track", bar),
-      element("span", "quiet", `${Math.round(length / 1000)} s`),
-    ];
+/**
+ * Names the instances that are down or forced, and then those that the rollout has in hand.
+ * @param {HTMLElement} parent
+ * @param {ScaleSet} set
+ * @param {(chosen: Chosen) => void} choose
+ */
+function showTrouble(parent, set, choose) {
+  const inHand = new Set(STANDINGS[set.status.standing].tone === "active" ? set.progress?.instances : []);
+  const troubled = set.instances.filter((instance) => isDown(instance) || instance.forced);
+  const moving = set.instances.filter((it) => (it.activity || inHand.has(it.instance_id)) && !isDown(it) && !it.forced);
+  const named = [...troubled, ...moving];
+  const shown = named.slice(0, NAMED_INSTANCES);
+  const create = (/** @type {Instance | null} */ instance) => instance
+    ? element("li", "", button("link", () => choose({ set: set.id, instance: instance.instance_id }), instance.name), element("span", ""))
+    : element("li", "", element("span", ""));
+  reconcile(parent, named.length > shown.length ? [...shown, null] : shown, (it) => it?.name, create, (node, instance) => {
+    const note = within(node, "span");
+    if (!instance) return label(note, "quiet", `and ${(named.length - shown.length).toLocaleString("en")} more`);
+    const reason = isDown(instance) ? why(instance) : instance.forced && "its health is forced";
+    label(note, isDown(instance) ? "bad" : "quiet", [state(instance), reason].filter(Boolean).join(": "));
   });
-  return [element("h3", "", "Batches since the model last changed"), ...rows];
 }

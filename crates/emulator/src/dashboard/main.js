@@ -1,82 +1,105 @@
-// Follows the emulator's events, and redraws from a fresh snapshot whenever there are any.
+// Follows the emulator's events, and redraws from a fresh snapshot after each reply.
 
 import { Refusal, call } from "./api.js";
-import { showClock, showFaults, showInstance, wire } from "./controls.js";
+import { enableControls, showClock, showFaults, wire } from "./controls.js";
 import { byId, label } from "./dom.js";
-import { showSets } from "./fleet.js";
+import { focusCard, showSets } from "./fleet.js";
+import { showInstance } from "./instance.js";
+import { matches, showOverview } from "./overview.js";
 import { record, showTimeline } from "./timeline.js";
 
-const HISTORY = 5000;
+/** Of older events than this many, only those that are no reads are fetched. */
+const RECENT = 500;
 const FRAME_MS = 200;
 const RETRY_MS = 2000;
 
-let state;
-let selection;
-let seen;
+/** @type {Snapshot | undefined} */
+let snapshot;
+/** @type {View} */
+const view = { standing: null, search: "", chosen: null };
+/** The user's requests go one after another. */
+let turn = Promise.resolve();
 
 function draw() {
-  showClock(state);
-  showSets(state, selection, select);
-  showInstance(state.scale_sets, selection);
+  if (!snapshot) return;
+  const sets = snapshot.scale_sets;
+  showClock(snapshot);
+  byId("empty").hidden = sets.length > 0;
+  showOverview(sets, view, { change, goTo: focusCard });
+  showSets(sets.filter((set) => matches(set, view)), snapshot.now, view.chosen, (chosen) => change({ chosen }));
+  showInstance(sets, view.chosen);
+  showFaults(snapshot.faults, act);
   showTimeline();
 }
 
-function select(instance) {
-  selection = instance;
+/** @param {Partial<View>} changes */
+function change(changes) {
+  Object.assign(view, changes);
   draw();
-  byId("instance").scrollIntoView({ block: "nearest" });
 }
 
+/** @param {string} message */
 function report(message) {
-  byId("problem").textContent = message;
-  byId("problem").hidden = !message;
+  label(byId("problem"), "", message);
 }
 
-async function act(request) {
-  try {
-    await request();
-    report("");
-    state = await call("GET", "state");
-    draw();
-  } catch (error) {
-    report(error.message);
-  }
+/** @type {import("./controls.js").Act} */
+function act(request) {
+  turn = turn.then(request).then(refresh).then(() => report(""), (error) => report(error.message));
+  return turn;
 }
 
-// The wait ends after a second even without an event, which keeps the clock ticking.
-async function step() {
-  const isFirst = seen === undefined;
-  seen ??= Math.max((await call("GET", "clock")).last_event - HISTORY, 0);
-  const { events, next, now } = await call("GET", `events?since=${seen}&wait=${isFirst ? 0 : 1}`);
-  record(events);
-  seen = next;
-  if (state && !events.length) {
-    state.now = now;
-  } else {
-    state = await call("GET", "state");
-    showFaults((await call("GET", "scenario")).fault);
-  }
+async function refresh() {
+  /** @type {Snapshot} */
+  const fresh = await call("GET", "state");
+  if (fresh.last_event >= (snapshot?.last_event ?? 0)) snapshot = fresh;
   draw();
 }
 
+/** Gives the number of the last event that it has taken in. */
+async function catchUp() {
+  const until = Math.max((await call("GET", "clock")).last_event - RECENT, 0);
+  for (let since = 0; since < until;) {
+    /** @type {{events: Happening[], next: number}} */
+    const { events, next } = await call("GET", `events?since=${since}&reads=false`);
+    record(events.filter((event) => event.number <= until));
+    since = next;
+  }
+  return until;
+}
+
+/** @param {number} milliseconds */
+const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
+// A wait ends after a second even without an event, which keeps the clock ticking.
 async function follow() {
-  let isLost = false;
-  for (;;) {
-    try {
-      // A restarted emulator numbers its events afresh.
-      if (isLost) return await call("GET", "clock").then(() => location.reload());
-      await step();
-      label(byId("link"), "pill good", "Live");
-    } catch (error) {
-      isLost = true;
-      label(byId("link"), "pill bad", "Disconnected");
-      report(error instanceof Refusal ? error.message : "The emulator has stopped. This is the last that it showed.");
-    }
-    await new Promise((resolve) => setTimeout(resolve, isLost ? RETRY_MS : FRAME_MS));
+  for (let seen = await catchUp(), wait = 0; ; wait = 1) {
+    const { events, next } = await call("GET", `events?since=${seen}&wait=${wait}`);
+    record(events);
+    seen = next;
+    await refresh();
+    label(byId("link"), "pill good", snapshot?.replay ? "Replay" : "Live");
+    enableControls(true);
+    await sleep(FRAME_MS);
   }
 }
 
-wire(act, () => selection);
+/** @param {unknown} error */
+async function lose(error) {
+  enableControls(false);
+  label(byId("link"), "pill bad", "Disconnected");
+  report(error instanceof Refusal ? error.message : "The emulator has stopped. This is the last that it showed.");
+  // A restarted emulator numbers its events afresh, so the page starts again too.
+  do await sleep(RETRY_MS);
+  while (!(await call("GET", "clock").catch(() => null)));
+  location.reload();
+}
+
+const search = /** @type {HTMLInputElement} */ (byId("search"));
+wire(act, () => view.chosen);
+search.addEventListener("input", () => change({ search: search.value }));
 byId("filter").addEventListener("change", showTimeline);
+byId("close").addEventListener("click", () => change({ chosen: null }));
+addEventListener("keydown", ({ key }) => key === "Escape" && change({ chosen: null }));
 addEventListener("hashchange", () => location.reload());
-follow();
+follow().catch(lose);

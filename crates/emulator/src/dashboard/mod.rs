@@ -10,13 +10,18 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; c
 pub(crate) fn page(path: &str) -> Option<Response> {
     let script = |text| ("text/javascript", text);
     let (kind, text) = match path {
-        "/_vmss" | "/_vmss/" => ("text/html", include_str!("index.html")),
+        "/" | "/_vmss" | "/_vmss/" => ("text/html", include_str!("index.html")),
         "/_vmss/dashboard/style.css" => ("text/css", include_str!("style.css")),
         "/_vmss/dashboard/main.js" => script(include_str!("main.js")),
         "/_vmss/dashboard/api.js" => script(include_str!("api.js")),
         "/_vmss/dashboard/controls.js" => script(include_str!("controls.js")),
         "/_vmss/dashboard/dom.js" => script(include_str!("dom.js")),
         "/_vmss/dashboard/fleet.js" => script(include_str!("fleet.js")),
+        "/_vmss/dashboard/batches.js" => script(include_str!("batches.js")),
+        "/_vmss/dashboard/instance.js" => script(include_str!("instance.js")),
+        "/_vmss/dashboard/overview.js" => script(include_str!("overview.js")),
+        "/_vmss/dashboard/tiles.js" => script(include_str!("tiles.js")),
+        "/_vmss/dashboard/wording.js" => script(include_str!("wording.js")),
         "/_vmss/dashboard/timeline.js" => script(include_str!("timeline.js")),
         _ => return None,
     };

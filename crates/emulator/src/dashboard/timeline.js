@@ -1,94 +1,93 @@
-// What has happened: the list of events, and each set's batches.
+// What has happened, newest first.
 
-import { byId, clock, count, element, nameOf, reconcile, words } from "./dom.js";
+import { track } from "./batches.js";
+import { byId, element, reconcile } from "./dom.js";
+import { clock, count, nameOf, words } from "./wording.js";
 
 const LINES = 200;
-const BATCHES = 10;
-const NAMED_INSTANCES = 4;
+const NAMED_INSTANCES = 8;
+/** @type {Record<string, Tone>} */
 const VERDICTS = { healthy: "good", unhealthy: "bad" };
+/** @type {Record<string, [Tone, string]>} */
 const ROLLOUTS = {
   RollingForward: ["active", "began"],
   Completed: ["good", "completed"],
-  Cancelled: ["", "was cancelled"],
+  Cancelled: ["warn", "was cancelled"],
   Faulted: ["bad", "halted"],
 };
-const ENDS = { finished: "good", held: "", failed: "bad", halted: "bad", rolled_back: "bad" };
+/** @type {Map<string, Tone>} */
+const ENDS = new Map([["finished", "good"], ["held", "warn"], ["failed", "bad"], ["halted", "bad"], ["rolled_back", "warn"]]);
 
-export const progressTone = (event) => (Object.hasOwn(ENDS, event) ? ENDS[event] : "active");
-
-// One list for each filter, so that a flood of polls cannot push the batches out.
+/** @type {Record<string, Happening[]>} One list for each filter, so that a flood of polls cannot push the batches out. */
 const kept = { changes: [], requests: [] };
-const batches = new Map();
 
-export const batchesOf = (set) => batches.get(set.toLowerCase()) ?? [];
-
+/** @param {Happening[]} events */
 export function record(events) {
   for (const event of events) {
-    const isRequest = event.kind === "request";
-    if (isRequest) kept.requests.push(event);
-    if (isRequest ? event.method !== "GET" || event.faulted : describe(event)) kept.changes.push(event);
-    if (event.set) track(event);
+    if (event.kind === "request") kept.requests.push(event);
+    if (event.kind === "request" ? event.method !== "GET" || event.faulted : describe(event)) kept.changes.push(event);
+    track(event);
   }
   for (const list of Object.values(kept)) list.splice(0, list.length - LINES);
 }
 
-function track({ kind, set, action, instances, time }) {
-  const before = kind === "model" ? [] : batchesOf(set);
-  if (kind === "started") {
-    before.push({ action, size: instances.length, waiting: new Set(instances), started: time });
-  }
-  for (const batch of kind === "finished" ? before : []) {
-    if (batch.ended || batch.action !== action) continue;
-    for (const instance of instances) batch.waiting.delete(instance);
-    if (!batch.waiting.size) batch.ended = time;
-  }
-  batches.set(set.toLowerCase(), before.slice(-BATCHES));
-}
-
 export function showTimeline() {
-  reconcile(byId("timeline"), kept[byId("filter").value].toReversed(), (event) => event.number, line);
+  const filter = /** @type {HTMLSelectElement} */ (byId("filter"));
+  reconcile(byId("timeline"), kept[filter.value].toReversed(), (event) => event.number, line);
 }
 
+/** @param {Happening} event */
 function line(event) {
-  const [tone, text] = describe(event);
-  const subject = event.set ? [element("b", "", nameOf(event.set)), " "] : [];
+  const [tone, text] = describe(event) ?? ["", ""];
+  const subject = "set" in event ? [element("b", "", nameOf(event.set)), " "] : [];
   const node = element("li", "", element("time", "", clock(event.time)), element("span", tone, ...subject, text));
-  node.title = event.path ?? event.set ?? "";
+  node.title = "instances" in event ? names(event).join(", ") : "path" in event ? event.path : "";
   return node;
 }
 
-// The tone and text of an event's line; nothing for one that another line implies.
+/**
+ * Nothing for an event that another line implies.
+ * @param {Happening} event
+ * @returns {[Tone, string] | undefined}
+ */
 function describe(event) {
-  const reason = event.error ? `: ${event.error}` : "";
+  const reason = "error" in event && event.error ? `: ${event.error}. ${event.message ?? ""}` : "";
   switch (event.kind) {
     case "request": {
       const path = event.path.replace(/^.*\/providers\/[^/]+\/|^\/subscriptions\/[^/]+\//i, "");
-      const outcome = `${event.status || "no reply"}${reason}${event.faulted ? " (fault)" : ""}`;
       const failed = event.faulted || (event.error && event.status !== 404);
+      const outcome = `${event.status || "no reply"}${event.faulted ? " (fault)" : ""}${failed ? reason : ""}`;
       return [failed ? "request bad" : "request", `${event.method} ${path} → ${outcome}`];
     }
     case "operation":
-      return event.error && ["bad", `An operation on ${nameOf(event.resource)} failed${reason}`];
+      return event.error ? ["bad", `An operation on ${nameOf(event.resource)} failed${reason}`] : undefined;
     case "model":
-      return ["", `has model ${event.revision}: ${event.image}`];
+      return ["", `has a new model, with image ${event.image}`];
     case "started":
-      return ["", `${words(event.action)} ${some(event.instances)}`];
+      return ["", `${words(event.action)} ${some(event)}`];
     case "batch":
       return ["active", `batch ${event.batch}: ${count(event.instances.length, "instance")}`];
-    case "health":
-      return VERDICTS[event.health] && [VERDICTS[event.health], `${event.health}: ${some(event.instances)}`];
-    case "rollout": {
-      const [tone, verb] = ROLLOUTS[event.state];
-      return [tone, `rolling upgrade ${verb}${reason}`];
+    case "health": {
+      const tone = VERDICTS[event.health ?? ""];
+      return tone ? [tone, `${event.health}: ${some(event)}`] : undefined;
     }
+    case "rollout":
+      return [ROLLOUTS[event.state][0], `rolling upgrade ${ROLLOUTS[event.state][1]}${reason}`];
     case "progress":
-      return [progressTone(event.event), event.message];
+      return [ENDS.get(event.event) ?? "active", event.message];
     case "control":
       return ["quiet", event.message];
   }
 }
 
-function some(instances) {
-  const isShort = instances.length <= NAMED_INSTANCES && instances.join().length < 32;
-  return isShort ? `instance${instances.length > 1 ? "s" : ""} ${instances.join(", ")}` : count(instances.length, "instance");
+/**
+ * As the tiles name them. A Uniform instance's id is only a number.
+ * @param {Work} work
+ */
+const names = ({ set, instances }) => instances.map((id) => (/^\d+$/.test(id) ? `${nameOf(set).split(" ")[0]}_${id}` : id));
+
+/** @param {Work} work */
+function some(work) {
+  const more = work.instances.length - NAMED_INSTANCES;
+  return names(work).slice(0, NAMED_INSTANCES).join(", ") + (more > 0 ? ` and ${more.toLocaleString("en")} more` : "");
 }

@@ -59,8 +59,8 @@ impl Diagnosis {
 }
 
 /// Health set through the control API.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Forced {
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Forced {
     pub health: Health,
     pub until_boot: bool,
 }

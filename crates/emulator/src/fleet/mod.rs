@@ -19,8 +19,8 @@ use serde_json::Value;
 
 pub(crate) use capacity::Pool;
 pub(crate) use capacity::spares;
-pub use health::{Ailment, Health};
-pub(crate) use health::{Forced, is_health_extension};
+pub(crate) use health::is_health_extension;
+pub use health::{Ailment, Forced, Health};
 pub use instance::{Action, Power};
 pub(crate) use instance::{Build, Instance, Task};
 pub(crate) use revision::{Revision, is_spot};

@@ -74,7 +74,8 @@ impl Identity {
     pub fn tls(&self) -> Result<Arc<ServerConfig>, Failure> {
         let chain = vec![CertificateDer::from_pem_slice(self.certificate.as_bytes())?];
         let key = PrivateKeyDer::from_pem_slice(self.private_key.as_bytes())?;
-        let builder = ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+        #[expect(deprecated, reason = "the workspace's Cargo.toml says why it is ring")]
+        let builder = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
         Ok(builder.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(chain, key)?.into())
     }
 }

@@ -17,6 +17,8 @@ struct Served {
 
 fn trusting(emulator: &Emulator) -> reqwest::ClientBuilder {
     let authority = reqwest::Certificate::from_pem(&std::fs::read(emulator.ca_file()).unwrap()).unwrap();
+    #[expect(deprecated, reason = "the workspace's Cargo.toml says why it is ring")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     Client::builder().tls_certs_only([authority]).no_proxy()
 }
 

@@ -10,6 +10,7 @@ mod listener;
 mod logging;
 mod messages;
 mod msgpack;
+mod p521;
 mod routes;
 mod schema;
 mod tls;

@@ -20,12 +20,10 @@ pub struct Server {
 
 impl Server {
     pub fn trusting(client_pem: &str) -> Result<Server, Box<dyn std::error::Error>> {
-        // Terraform's key is P-521, which ring cannot verify.
-        let crypto = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let pinned = Pinned {
-            certificate: CertificateDer::from_pem_slice(client_pem.as_bytes())?,
-            algorithms: crypto.signature_verification_algorithms,
-        };
+        #[expect(deprecated, reason = "the workspace's Cargo.toml says why it is ring")]
+        let crypto = Arc::new(rustls::crypto::ring::default_provider());
+        let algorithms = super::p521::added_to(crypto.signature_verification_algorithms);
+        let pinned = Pinned { certificate: CertificateDer::from_pem_slice(client_pem.as_bytes())?, algorithms };
         let own = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
         let mut config = ServerConfig::builder_with_provider(crypto)
             .with_protocol_versions(&[&rustls::version::TLS13])?

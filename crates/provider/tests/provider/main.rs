@@ -29,6 +29,7 @@ mod policies;
 mod power;
 mod private_data;
 mod reference;
+mod rehearsing;
 mod resuming;
 mod rules;
 mod scaling_out;

@@ -39,7 +39,8 @@ impl Drop for Process {
 pub struct Traffic {
     /// ARM requests, as the control API lists them. Metadata and login are not among them.
     pub requests: Vec<Value>,
-    pub connections: u64,
+    /// Every other event.
+    pub others: Vec<Value>,
 }
 
 pub fn id(rest: &str) -> String {
@@ -71,6 +72,7 @@ impl Azure {
         let environment: BTreeMap<String, String> = serde_json::from_value(printed["set"].clone())?;
         let (_, key) = printed["dashboard"].as_str().and_then(|url| url.split_once("#key=")).context("no key")?;
         let authority = reqwest::Certificate::from_pem(&std::fs::read(&environment["SSL_CERT_FILE"])?)?;
+        vmss_arm::choose_cryptography();
         let client = reqwest::Client::builder().tls_certs_only([authority]).no_proxy().build()?;
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let azure = Azure { process, environment, ready, key: key.to_owned(), client, runtime, _folder: folder };
@@ -97,14 +99,27 @@ impl Azure {
 
     /// Lets operations end and throttling buckets fill.
     pub fn wait_an_hour(&self) -> Result<()> {
-        self.send("POST", "/_vmss/clock/advance", &json!({"ms": 3_600_000})).map(drop)
+        self.wait(3600)
+    }
+
+    pub fn wait(&self, seconds: u64) -> Result<()> {
+        self.send("POST", "/_vmss/clock/advance", &json!({"ms": seconds * 1000})).map(drop)
+    }
+
+    pub fn set_scenario(&self, toml: &str) -> Result<()> {
+        self.send("PUT", "/_vmss/scenario", &toml.into()).map(drop)
     }
 
     fn send(&self, method: &str, target: &str, body: &Value) -> Result<String> {
         let url = format!("https://{}{target}", self.environment["ARM_METADATA_HOSTNAME"]);
         let request = self.client.request(method.parse()?, url).bearer_auth(&self.key);
         self.runtime.block_on(async {
-            let response = if body.is_null() { request } else { request.json(body) }.send().await?;
+            let request = match body {
+                Value::Null => request,
+                Value::String(text) => request.body(text.clone()),
+                _ => request.json(body),
+            };
+            let response = request.send().await?;
             let (status, text) = (response.status(), response.text().await?);
             ensure!(status.is_success(), "{method} {target}: {status} {text}");
             Ok(text)
@@ -116,12 +131,26 @@ impl Azure {
         let result = work()?;
         let after = self.control("state?instances=false")?;
         let count = |state: &Value, member: &str| state[member].as_u64().unwrap_or_default();
-        let (mut requests, mut next) = (Vec::new(), count(&before, "last_event"));
+        let (mut events, mut next) = (Vec::new(), count(&before, "last_event"));
         while next < count(&after, "last_event") {
-            let page = self.control(&format!("requests?since={next}"))?;
-            requests.extend(page["events"].as_array().context("no events")?.iter().cloned());
+            let page = self.control(&format!("events?since={next}"))?;
+            ensure!(page["events"][0]["number"] == next + 1, "the emulator has forgotten some of the events");
+            events.extend(page["events"].as_array().context("no events")?.iter().cloned());
             next = count(&page, "next");
         }
-        Ok((result, Traffic { requests, connections: count(&after, "connections") - count(&before, "connections") }))
+        let (requests, others) = events.into_iter().partition(|event| event["kind"] == "request");
+        Ok((result, Traffic { requests, others }))
+    }
+}
+
+impl Traffic {
+    pub fn throttled(&self) -> usize {
+        self.requests.iter().filter(|request| request["status"] == 429).count()
+    }
+
+    /// Seconds on the emulator's clock, from the first ARM request to the last.
+    pub fn seconds(&self) -> f64 {
+        let time = |request: Option<&Value>| request.and_then(|request| request["time"].as_f64()).unwrap_or_default();
+        (time(self.requests.last()) - time(self.requests.first())) / 1000.0
     }
 }

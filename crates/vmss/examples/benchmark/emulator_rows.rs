@@ -41,8 +41,7 @@ fn rows(bench: &Bench, keeps_state: bool) -> Result<[Row; 3]> {
     Ok([
         Row::new(work("ready"), format!("{ready:.0} ms"), "at most 100 ms", ready <= 100.0),
         Row::new(work(&size), mebibytes(memory), "at most 512 MiB", memory <= 512.0),
-        Row::new(work(&format!("CPU of a request, {sets} sets against 1")), costs, flat, growth <= NOISE)
-            .ratio(format!("{growth:.2} times")),
+        Row::new(work(&format!("CPU of a request, {sets} sets against 1")), costs, flat, growth <= NOISE),
     ])
 }
 

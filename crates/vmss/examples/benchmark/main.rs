@@ -1,14 +1,18 @@
-//! Runs our provider and azurerm back to back on the same emulator, and prints the table in `docs/benchmark.md`.
+//! Runs our provider and azurerm back to back on the same emulator, and prints the tables in `docs/evidence.md`.
 //!
 //! It only starts binaries and reads `/proc`, so how it was itself built does not matter. Run `scripts/benchmark`.
 
 mod azure;
 mod emulator_rows;
+mod fleet;
+mod harm_rows;
+mod lifecycle_row;
 mod plan_rows;
 mod project;
+mod rehearsal_rows;
 mod report;
+mod rollout_rows;
 mod usage;
-mod write_rows;
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -37,18 +41,24 @@ struct Bench {
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Rows {
-    /// A no-change plan of 1,000 sets: CPU, memory, requests and connections
+    /// Four bad changes to 100 instances, of each type in each mode
+    Harm,
+    /// A good image on the same sets
+    Rollout,
+    /// The same on 1,000 Flexible instances
+    ManyInstances,
+    /// 200 gated sets rolling at once
+    ManyRollouts,
+    /// A plan of 1,000 sets, with no change and with one to each
     Plan,
+    /// A plan of 10,000 sets against 1,000
+    ManySets,
     /// The wall time of a plan of one set
     PlanOne,
     /// The wall time to create and destroy one set
     Lifecycle,
-    /// A Manual image change on 100 instances
-    Rollout,
-    /// A plan of 10,000 sets against 1,000
-    ManySets,
-    /// A rollout on 1,000 instances against 100
-    ManyInstances,
+    /// `vmss rehearse` on twenty sets, and on a plan of 200 MB
+    Rehearsal,
     /// The emulator's start, memory and cost of a request
     Emulator,
 }
@@ -61,25 +71,31 @@ fn main() -> Result<()> {
         *folder = folder.canonicalize()?;
     }
     let page = bench.write.as_deref().map(report::Page::open).transpose()?;
-    let (start, load) = (Instant::now(), report::load_average()?);
+    let start = Instant::now();
     let mut table = Vec::new();
     for rows in Rows::value_variants().iter().filter(|rows| bench.rows.is_empty() || bench.rows.contains(rows)) {
         eprintln!("{:>4} s  measuring {rows:?}", start.elapsed().as_secs());
         let measured = match rows {
+            Rows::Harm => harm_rows::all(&bench),
+            Rows::Rollout => rollout_rows::good_image(&bench),
+            Rows::ManyInstances => rollout_rows::many_instances(&bench),
+            Rows::ManyRollouts => rollout_rows::many_rollouts(&bench),
             Rows::Plan => plan_rows::many(&bench),
-            Rows::PlanOne => plan_rows::one(&bench),
-            Rows::Lifecycle => write_rows::lifecycle(&bench),
-            Rows::Rollout => write_rows::rollout(&bench),
             Rows::ManySets => plan_rows::growth(&bench),
-            Rows::ManyInstances => write_rows::growth(&bench),
+            Rows::PlanOne => plan_rows::one(&bench),
+            Rows::Lifecycle => lifecycle_row::lifecycle(&bench),
+            Rows::Rehearsal => rehearsal_rows::all(&bench),
             Rows::Emulator => emulator_rows::all(&bench),
         }?;
         measured.iter().for_each(|row| eprintln!("        {row}"));
         table.extend(measured);
     }
-    let text = report::render(&bench, &table, start.elapsed(), &load)?;
+    let text = report::render(&bench, &table)?;
     println!("{text}");
-    page.map_or(Ok(()), |page| page.write(&text))
+    page.map_or(Ok(()), |page| page.write(&text))?;
+    let missed = table.iter().filter(|row| !row.is_met).count();
+    ensure!(missed == 0 || bench.quick, "{missed} of the targets were missed");
+    Ok(())
 }
 
 impl Bench {

@@ -1,10 +1,9 @@
-# The benchmark's scale sets. It turns the two marked comments into code for our provider.
+# The sets that the benchmark plans and creates. It turns the marked comment into code for our provider.
 
 variable "subnet_id" { type = string }
 variable "sets" { default = 1 }
 variable "instances" { default = 2 }
 variable "image_version" { default = "1.0.0" }
-variable "health_checked" { default = false }
 
 resource "azurerm_linux_virtual_machine_scale_set" "web" {
   # ours: provider = vmss
@@ -46,18 +45,4 @@ resource "azurerm_linux_virtual_machine_scale_set" "web" {
       subnet_id = var.subnet_id
     }
   }
-
-  dynamic "extension" {
-    for_each = var.health_checked ? ["health"] : []
-
-    content {
-      name                 = extension.value
-      publisher            = "Microsoft.ManagedServices"
-      type                 = "ApplicationHealthLinux"
-      type_handler_version = "1.0"
-      settings             = jsonencode({ protocol = "tcp", port = 80 })
-    }
-  }
-
-  # with rollout: rollout { batch_percent = 20 }
 }

@@ -1,12 +1,12 @@
-//! The rows about plans with no changes.
+//! The rows about plans.
 
 use anyhow::{Context, Result};
 use serde_json::Value;
 
 use crate::Bench;
-use crate::azure::{Azure, INSTANT, Traffic, set_id};
+use crate::azure::{Azure, INSTANT, set_id};
 use crate::project::{Project, Provider};
-use crate::report::{Row, growth_rows, mebibytes, seconds};
+use crate::report::{Row, growth_row, mebibytes, seconds};
 use crate::usage::Usage;
 
 const STATE: &str = "terraform.tfstate";
@@ -14,27 +14,32 @@ const STATE: &str = "terraform.tfstate";
 pub fn many(bench: &Bench) -> Result<Vec<Row>> {
     let sets = bench.size(1000);
     let azure = Azure::start(bench, INSTANT, false)?;
-    let [our_project, their_project] = seeded(bench, &azure, [Provider::Ours, Provider::Azurerm], sets)?;
+    let [mut our_project, mut their_project] = seeded(bench, &azure, [Provider::Ours, Provider::Azurerm], sets)?;
     let (ours, our_traffic) = azure.watch(|| our_project.plan())?;
     let (theirs, their_traffic) = azure.watch(|| their_project.plan())?;
+    [&mut our_project, &mut their_project].into_iter().for_each(|project| project.set("image_version", "2.0.0"));
+    let (our_change, our_checks) = azure.watch(|| our_project.save_plan("plan"))?;
+    let (their_change, their_checks) = azure.watch(|| their_project.save_plan("plan"))?;
 
     let work = |what| format!("No-change plan, {sets} sets: {what}");
-    let total = |usage: &Usage| usage.core_cpu + usage.provider_cpu;
-    let split = |usage: &Usage| format!("{} (Terraform {})", seconds(total(usage)), seconds(usage.core_cpu));
-    let requests = |traffic: &Traffic| traffic.requests.len().to_string();
-    let is_one_get_a_set =
-        our_traffic.requests.len() == sets && our_traffic.requests.iter().all(|request| request["method"] == "GET");
-    let overhead = total(&ours) / ours.core_cpu;
+    let changing = |what| format!("Plan that changes them all: {what}");
+    let (requests, more) =
+        (our_traffic.requests.len(), our_checks.requests.len().saturating_sub(our_traffic.requests.len()));
+    let is_one_get_a_set = requests == sets && our_traffic.requests.iter().all(|request| request["method"] == "GET");
     Ok(vec![
-        Row::fraction(work("provider CPU"), seconds, ours.provider_cpu, theirs.provider_cpu, 15.0),
-        Row::fraction(work("provider peak memory"), mebibytes, ours.provider_mib, theirs.provider_mib, 8.0),
-        Row::new(work("ARM requests"), requests(&our_traffic), "one GET a set", is_one_get_a_set)
-            .against(requests(&their_traffic)),
-        Row::new(work("connections"), our_traffic.connections, "at most 16", our_traffic.connections <= 16)
-            .against(their_traffic.connections),
-        Row::new(work("total CPU"), split(&ours), "at most 1.1 times Terraform's own", overhead <= 1.1)
-            .against(split(&theirs))
-            .ratio(format!("{overhead:.2} times")),
+        Row::fraction(work("provider CPU"), seconds, ours.provider_cpu, theirs.provider_cpu, 20.0),
+        Row::fraction(work("provider memory"), mebibytes, ours.provider_mib, theirs.provider_mib, 20.0),
+        Row::new(
+            work("Terraform's own CPU"),
+            seconds(ours.core_cpu),
+            "less than with azurerm",
+            ours.core_cpu < theirs.core_cpu,
+        )
+        .against(seconds(theirs.core_cpu)),
+        Row::new(work("requests"), requests, "one GET a set", is_one_get_a_set).against(their_traffic.requests.len()),
+        Row::fraction(changing("provider CPU"), seconds, our_change.provider_cpu, their_change.provider_cpu, 10.0),
+        Row::new(changing("requests"), our_checks.requests.len(), "at most 10 more", more <= 10)
+            .against(their_checks.requests.len()),
     ])
 }
 
@@ -52,7 +57,12 @@ pub fn growth(bench: &Bench) -> Result<Vec<Row>> {
         let [project] = seeded(bench, &azure, [Provider::Ours], sets)?;
         project.plan()
     });
-    Ok(growth_rows(&format!("Plan of {} sets against {}", sizes[1], sizes[0]), &small?, &large?))
+    let (small, large, work) =
+        (small?, large?, |what| format!("No-change plan, {} sets against a tenth: {what}", sizes[1]));
+    Ok(vec![
+        growth_row(work("provider CPU"), seconds, small.provider_cpu, large.provider_cpu),
+        growth_row(work("memory"), mebibytes, small.provider_mib, large.provider_mib),
+    ])
 }
 
 /// Projects whose states all hold the same `sets` scale sets, cloned from one real apply by each provider.

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
@@ -9,7 +10,7 @@ use tempfile::TempDir;
 
 use crate::Bench;
 use crate::azure::{Azure, subnet_id};
-use crate::usage::{Usage, measure};
+use crate::usage::{Ended, Usage, measure, observe};
 
 pub const AZURERM_VERSION: &str = "4.74.0";
 /// With this, which `vmss run` sets, azurerm leaves out its fixed waits.
@@ -31,14 +32,18 @@ pub struct Project<'a> {
 impl<'a> Project<'a> {
     /// Both providers come from a filesystem mirror, and are checked against the lock file as a user's are.
     pub fn new(bench: &Bench, azure: &'a Azure, provider: Provider) -> Result<Self> {
+        Self::of(include_str!("main.tf"), bench, azure, provider)
+    }
+
+    pub fn of(configuration: &str, bench: &Bench, azure: &'a Azure, provider: Provider) -> Result<Self> {
         let folder = TempDir::with_prefix("vmss-bench-")?;
         let mut project = Project { azure, folder, variables: Vec::new(), default_waits: false };
         project.set("subnet_id", subnet_id());
-        project.write("main.tf", include_str!("main.tf"))?;
+        project.write("main.tf", configuration)?;
         let (name, requirement, mirror) = match provider {
             Provider::Azurerm => ("azurerm", format!("version = \"{AZURERM_VERSION}\""), bench.mirror.clone()),
             Provider::Ours => {
-                project.uncomment("ours")?;
+                project.write("main.tf", &configuration.replace("# ours: ", ""))?;
                 measure(project.command(bench.binaries.join("vmss")).arg("install"))?;
                 let mirror = project.folder.path().join(".terraform.d/plugins");
                 ("vmss", "source = \"terraform.local/vmss/vmss\"".to_owned(), mirror)
@@ -54,10 +59,6 @@ impl<'a> Project<'a> {
         self.variables.push((format!("TF_VAR_{variable}"), value.to_string()));
     }
 
-    pub fn uncomment(&self, mark: &str) -> Result<()> {
-        self.write("main.tf", &self.read("main.tf")?.replace(&format!("# {mark}: "), ""))
-    }
-
     pub fn read(&self, name: &str) -> Result<String> {
         Ok(fs::read_to_string(self.folder.path().join(name))?)
     }
@@ -68,6 +69,19 @@ impl<'a> Project<'a> {
 
     pub fn apply(&self) -> Result<Usage> {
         self.terraform(&["apply", "-auto-approve"])
+    }
+
+    /// Every resource at once. It may fail.
+    pub fn try_apply(&self) -> Result<Ended> {
+        observe(self.command("terraform").args(["apply", "-auto-approve", "-parallelism=200"]))
+    }
+
+    pub fn save_plan(&self, name: &str) -> Result<Usage> {
+        self.terraform(&["plan", &format!("-out={name}")])
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
     }
 
     /// Fails unless the plan is empty.
@@ -84,7 +98,7 @@ impl<'a> Project<'a> {
     }
 
     /// None of the user's own settings or logins reach it.
-    fn command(&self, program: impl AsRef<OsStr>) -> Command {
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.folder).env_clear().env("HOME", self.folder.path());
         command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));

@@ -1,70 +1,69 @@
-//! The table, with its verdicts, method and hardware.
+//! The tables of figures, with the hardware. Targets and verdicts go only to the terminal.
 
 use std::fmt::{self, Display};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 
 use crate::Bench;
 use crate::project::AZURERM_VERSION;
-use crate::usage::{TICK, Usage};
+use crate::usage::TICK;
 
 const OPENING: &str = "<!-- benchmark -->\n";
 const CLOSING: &str = "\n<!-- /benchmark -->";
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Table {
+    Harm,
+    Cost,
+}
+
 pub struct Row {
-    work: String,
-    ours: String,
-    azurerm: String,
-    ratio: String,
+    table: Table,
+    cells: Vec<String>,
     target: String,
-    met: bool,
+    pub is_met: bool,
 }
 
 impl Row {
-    pub fn new(work: impl Display, ours: impl Display, target: impl Display, met: bool) -> Row {
-        let (work, ours, target) = (work.to_string(), ours.to_string(), target.to_string());
-        Row { work, ours, target, met, azurerm: String::new(), ratio: String::new() }
+    pub fn of(table: Table, cells: Vec<String>, target: impl Display, is_met: bool) -> Row {
+        Row { table, cells, target: target.to_string(), is_met }
+    }
+
+    pub fn new(work: impl Display, ours: impl Display, target: impl Display, is_met: bool) -> Row {
+        Row::of(Table::Cost, vec![work.to_string(), ours.to_string(), String::new()], target, is_met)
     }
 
     /// Ours should be at most `1 / divisor` of azurerm's. A zero is something that was not seen, and is no success.
     pub fn fraction(work: impl Display, unit: fn(f64) -> String, ours: f64, theirs: f64, divisor: f64) -> Row {
-        Row::new(work, unit(ours), format!("at most 1/{divisor}"), ours > 0.0 && ours * divisor <= theirs)
-            .against(unit(theirs))
-            .ratio(format!("1/{:.1}", theirs / ours))
+        let target = format!("at most 1/{divisor}: 1/{:.1}", theirs / ours);
+        Row::new(work, unit(ours), target, ours > 0.0 && ours * divisor <= theirs).against(unit(theirs))
     }
 
-    pub fn against(self, azurerm: impl Display) -> Row {
-        Row { azurerm: azurerm.to_string(), ..self }
+    pub fn against(mut self, azurerm: impl Display) -> Row {
+        self.cells.pop();
+        self.cells.push(azurerm.to_string());
+        self
     }
 
-    pub fn ratio(self, ratio: String) -> Row {
-        Row { ratio, ..self }
+    fn figures(&self) -> String {
+        format!("| {} |", self.cells.join(" | "))
     }
 }
 
 impl Display for Row {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Row { work, ours, azurerm, ratio, target, met } = self;
-        let verdict = if *met { "met" } else { "**missed**" };
-        write!(formatter, "| {work} | {ours} | {azurerm} | {ratio} | {target} | {verdict} |")
+        write!(formatter, "{} {} ({})", self.figures(), if self.is_met { "met" } else { "MISSED" }, self.target)
     }
 }
 
 /// For ten times the work.
-pub fn growth_rows(work: &str, small: &Usage, large: &Usage) -> Vec<Row> {
-    let row = |what, unit: fn(f64) -> String, small: f64, large: f64| {
-        let (figures, growth) = (format!("{} against {}", unit(large), unit(small)), large / small);
-        Row::new(format!("{work}: {what}"), figures, "at most 12 times", growth > 0.0 && growth <= 12.0)
-            .ratio(format!("{growth:.1} times"))
-    };
-    vec![
-        row("provider CPU", seconds, small.provider_cpu.max(TICK), large.provider_cpu),
-        row("provider peak memory", mebibytes, small.provider_mib, large.provider_mib),
-    ]
+pub fn growth_row(work: String, unit: fn(f64) -> String, small: f64, large: f64) -> Row {
+    let growth = large / small.max(TICK);
+    let target = format!("at most 12 times: {growth:.1}");
+    Row::new(work, format!("{}, {}", unit(large), unit(small)), target, growth > 0.0 && growth <= 12.0)
 }
 
 pub fn seconds(value: f64) -> String {
@@ -75,11 +74,7 @@ pub fn mebibytes(value: f64) -> String {
     format!("{value:.1} MiB")
 }
 
-pub fn load_average() -> Result<String> {
-    Ok(fs::read_to_string("/proc/loadavg")?.split(' ').next().unwrap_or_default().to_owned())
-}
-
-pub fn render(bench: &Bench, rows: &[Row], took: Duration, load_before: &str) -> Result<String> {
+pub fn render(bench: &Bench, rows: &[Row]) -> Result<String> {
     let version = Command::new("terraform").arg("version").env("CHECKPOINT_DISABLE", "1").output()?.stdout;
     let version = String::from_utf8(version)?;
     let terraform = version.lines().next().unwrap_or_default();
@@ -90,17 +85,20 @@ pub fn render(bench: &Bench, rows: &[Row], took: Duration, load_before: &str) ->
     let processor = fact("/proc/cpuinfo", "model name").unwrap_or_else(|| std::env::consts::ARCH.to_owned());
     let memory =
         fact("/proc/meminfo", "MemTotal").context("no MemTotal")?.trim_end_matches(" kB").parse::<u64>()? >> 20;
-    let (cores, took, load_after) = (std::thread::available_parallelism()?, took.as_secs(), load_average()?);
+    let cores = std::thread::available_parallelism()?;
     let quick = if bench.quick { " This is a quick run, at a tenth of the sizes." } else { "" };
-    let rows: String = rows.iter().map(|row| format!("{row}\n")).collect();
-    Ok(format!(
-        "| Work | vmss | azurerm | Ratio | Target | Verdict |\n|---|---|---|---|---|---|\n{rows}\n\
-         Hardware: {cores} cores of {processor}, {memory} GiB, Linux. Load average {load_before} before the run and \
-         {load_after} after; it took {took} s.{quick}\n\n\
-         Method: {terraform} and azurerm {AZURERM_VERSION}, against the emulator on loopback and never Azure. \
-         CPU is user plus system time from `/proc`, and memory is the largest `VmHWM`. A configuration that also uses \
-         azurerm still pays for azurerm. The rollout's gain comes from batching."
-    ))
+    let headings = [
+        (Table::Harm, "| Set | Bad change | README's block | With a surge | azurerm |\n|---|---|---|---|---|"),
+        (Table::Cost, "| Work | vmss | azurerm |\n|---|---|---|"),
+    ];
+    let tables =
+        headings.iter().filter(|(table, _)| rows.iter().any(|row| row.table == *table)).map(|(table, heading)| {
+            let lines: String = rows.iter().filter(|row| row.table == *table).map(|row| row.figures() + "\n").collect();
+            format!("{heading}\n{lines}\n")
+        });
+    let setting =
+        format!("{terraform} and azurerm {AZURERM_VERSION}, on {cores} cores of {processor} with {memory} GiB.{quick}");
+    Ok(tables.chain([setting]).collect())
 }
 
 /// A Markdown file with a place for the table. It is opened first, so that a wrong path costs no run.

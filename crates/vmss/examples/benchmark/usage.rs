@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::Read;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -20,10 +20,30 @@ pub struct Usage {
     pub provider_cpu: f64,
     /// The largest peak among them.
     pub provider_mib: f64,
+    /// The command's own.
+    pub own_mib: f64,
+}
+
+pub struct Ended {
+    pub usage: Usage,
+    pub status: ExitStatus,
+    pub output: String,
+}
+
+impl Ended {
+    pub fn ok(self) -> Result<Usage> {
+        let tail = &self.output[self.output.floor_char_boundary(self.output.len().saturating_sub(3000))..];
+        ensure!(self.status.success(), "a command ended with {}:\n{tail}", self.status);
+        Ok(self.usage)
+    }
 }
 
 /// Runs a command, which must succeed.
 pub fn measure(command: &mut Command) -> Result<Usage> {
+    observe(command)?.ok()
+}
+
+pub fn observe(command: &mut Command) -> Result<Ended> {
     let (mut pipe, writer) = std::io::pipe()?;
     let start = Instant::now();
     let spawned = command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).spawn();
@@ -34,18 +54,17 @@ pub fn measure(command: &mut Command) -> Result<Usage> {
         let mut output = String::new();
         pipe.read_to_string(&mut output).map(|_| (output, start.elapsed()))
     });
-    let mut provider_mib = 0.0;
+    let (mut provider_mib, mut own_mib) = (0.0, 0.0);
     // Until it is reaped, an ended process still shows its own and its children's times.
     while !Stat::of(child.id())?.ended {
         provider_mib = providers(child.id()).flat_map(peak_mib).fold(provider_mib, f64::max);
+        own_mib = peak_mib(child.id()).unwrap_or(own_mib);
         thread::sleep(SAMPLE);
     }
     let stat = Stat::of(child.id())?;
     let (output, wall) = reader.join().ok().context("the output was lost")??;
-    let status = child.wait()?;
-    let tail = &output[output.floor_char_boundary(output.len().saturating_sub(3000))..];
-    ensure!(status.success(), "terraform {:?} ended with {status}:\n{tail}", command.get_args().collect::<Vec<_>>());
-    Ok(Usage { wall: wall.as_secs_f64(), core_cpu: stat.cpu, provider_cpu: stat.children_cpu, provider_mib })
+    let (wall, core_cpu, provider_cpu) = (wall.as_secs_f64(), stat.cpu, stat.children_cpu);
+    Ok(Ended { usage: Usage { wall, core_cpu, provider_cpu, provider_mib, own_mib }, status: child.wait()?, output })
 }
 
 /// The children that have become providers: until its `exec`, a child shows its parent's memory.

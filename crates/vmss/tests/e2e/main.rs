@@ -12,6 +12,7 @@ mod demo;
 mod install;
 mod manual;
 mod provider;
+mod rehearse;
 mod rest_spec;
 mod run;
 mod surroundings;

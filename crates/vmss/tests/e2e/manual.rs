@@ -60,7 +60,11 @@ fn every_command_has_examples_that_parse_and_its_options_in_the_manual() {
         let name = command.get_name();
         let section = manual.split("\n## ").find(|s| s.starts_with(&format!("vmss {name}\n")));
         let section = section.unwrap_or_else(|| panic!("docs/commands.md lacks `vmss {name}`"));
-        for option in command.get_arguments().filter(|argument| !argument.is_hide_set()).filter_map(|argument| argument.get_long()) {
+        for option in command
+            .get_arguments()
+            .filter(|argument| !argument.is_hide_set())
+            .filter_map(|argument| argument.get_long())
+        {
             assert!(section.contains(&format!("`--{option}")), "docs/commands.md lacks {name} --{option}");
         }
     }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use aws_lc_rs::hmac;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use percent_encoding::percent_decode_str;
+use ring::hmac;
 use serde_json::{Map, Value, json};
 
 use super::storage::{ACCOUNT, KEYS};

@@ -66,10 +66,7 @@ async fn perform(program: PathBuf, rehearsal: &Rehearsal, step: bool, stop: &mut
     for (number, scene) in (1..).zip(Scene::ALL) {
         output::result(style(format!("\n{number}. {}", scene.title())).bold().blue());
         if step {
-            tokio::select! {
-                () = wait_for_enter() => {}
-                _ = stop.requested() => bail!(INTERRUPTED),
-            }
+            wait_for_enter(stop).await?;
         }
         let mut play = std::pin::pin!(scene.play(&stage));
         let found = tokio::select! {
@@ -84,16 +81,19 @@ async fn perform(program: PathBuf, rehearsal: &Rehearsal, step: bool, stop: &mut
         output::result(format_args!("  {} {found}", style("✓").green().bold()));
     }
     output::result(format_args!(
-        "\nDone in {} s. To try it on your own configuration: `vmss install`, then `vmss adopt --dry-run`.",
+        "\nDone in {} s. To try it on a change of your own: `terraform plan -out=plan.bin`, then `vmss rehearse plan.bin`.",
         started.elapsed().as_secs()
     ));
-    Ok(())
+    if step { wait_for_enter(stop).await } else { Ok(()) }
 }
 
 /// On a thread of its own: Tokio would wait for the read to end before letting Ctrl-C exit.
-async fn wait_for_enter() {
+async fn wait_for_enter(stop: &mut Stop) -> Result<()> {
     output::message(style("  Press Enter.").dim().for_stderr());
     let (pressed, wait) = oneshot::channel();
     std::thread::spawn(move || pressed.send(std::io::stdin().lines().next()));
-    let _ = wait.await;
+    tokio::select! {
+        _ = wait => Ok(()),
+        _ = stop.requested() => bail!(INTERRUPTED),
+    }
 }

@@ -98,6 +98,29 @@ impl Browser {
         }
     }
 
+    /// What the first such element shows, on one line; nothing if there is none.
+    pub fn text(&mut self, selector: &str) -> String {
+        let text = self.evaluate(&format!("document.querySelector({})?.innerText", json!(selector)));
+        text.as_str().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
+    /// Gives the name of what has the focus afterwards.
+    pub fn press(&mut self, key: &str) -> String {
+        let (code, text) = match key {
+            "Tab" => (9, ""),
+            "Enter" => (13, "\r"),
+            _ => (0, ""),
+        };
+        for kind in ["keyDown", "keyUp"] {
+            self.call(
+                "Input.dispatchKeyEvent",
+                json!({"type": kind, "key": key, "windowsVirtualKeyCode": code, "text": text}),
+            );
+        }
+        let name = self.evaluate("document.activeElement.ariaLabel ?? document.activeElement.textContent");
+        name.as_str().unwrap().to_owned()
+    }
+
     pub fn choose(&mut self, selector: &str, value: &str) {
         let (selector, value) = (json!(selector), json!(value));
         self.evaluate(&format!(

@@ -2,14 +2,14 @@
 #![cfg(unix)]
 
 mod browser;
+mod stories;
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use vmss_emulator::Pace;
+use vmss_emulator::{Pace, Scenario};
 
 use crate::harness::{Cli, Lab, wait_until};
-use crate::provider::configuration::{BAD_IMAGE, GATED, LINUX};
 use browser::Browser;
 
 /// An emulator whose clock moves only when the test moves it, and its dashboard.
@@ -63,7 +63,7 @@ fn roll(lab: &Lab, name: &str, version: &str, seconds: u64) -> u16 {
 fn expect_tiles_to_match(lab: &Lab, browser: &mut Browser) {
     let sets = lab.emulator.with_world(|world| world.scale_sets());
     let instances = || sets.iter().flat_map(|set| &set.instances);
-    let upgraded = instances().filter(|instance| instance.revision == 2).count();
+    let upgraded = instances().filter(|instance| instance.model == 2).count();
     let busy = instances().filter(|instance| instance.activity.is_some()).count();
     assert!(upgraded > 0 && upgraded < instances().count() && busy > 0, "not in mid-rollout");
     browser.wait_for_count(".zone .tile", instances().count());
@@ -81,8 +81,13 @@ fn it_follows_rollouts_live() {
 
     lab.scenario("pace = 0\n[[unhealthy]]\nmodel_contains = \"3.1.0\"");
     roll(&lab, "worker", "3.1.0", 1200);
-    browser.wait_for_text("Rolling upgrade halted, batch 1");
-    browser.wait_for_count(".zone .unhealthy[title$=unhealthy]", 1);
+    browser.wait_for_text("Azure's rolling upgrade halted at batch 1");
+    browser.wait_for_count(".zone .down[title$=unhealthy]", 1);
+    browser.wait_for_text("unhealthy: the scenario says that its model is bad");
+    browser.wait_for_count("#timeline .bad", 3);
+    browser
+        .wait_for_text("halted: MaxUnhealthyUpgradedInstancePercentExceededInRollingUpgrade. Rolling Upgrade failed");
+    browser.wait_for_text("upgrade worker_0");
     roll(&lab, "web", "1.5.0", 345);
     expect_tiles_to_match(&lab, &mut browser);
     browser.wait_for_text("PATCH virtualMachineScaleSets/web → 200");
@@ -90,16 +95,22 @@ fn it_follows_rollouts_live() {
     browser.wait_for_count(".track .running", 1);
     browser.screenshot("light");
     browser.prefer_dark();
-    browser.screenshot("dashboard");
+    browser.screenshot("dark");
 
     browser.resize(400, 800);
     assert_eq!(browser.evaluate("document.documentElement.scrollWidth <= innerWidth"), true);
     browser.screenshot("narrow");
 
     lab.emulator.with_world(|world| world.settle());
-    browser.wait_for_text("Rolling upgrade completed");
+    browser.wait_for_text("1 steady");
+    roll(&lab, "worker", "3.0.2", 1200);
+    browser.wait_for_text("2 steady");
+    browser.wait_for_count("section[data-set$=worker] .models li", 1);
+
+    browser.wait_for_count("fieldset:disabled", 0);
     drop(lab);
     browser.wait_for_text("The emulator has stopped");
+    browser.wait_for_count("fieldset:enabled", 0);
 }
 
 #[test]
@@ -108,21 +119,97 @@ fn its_controls_break_an_instance_inject_a_fault_and_set_the_pace() {
     create(&lab, "web", 3, "1.0.0");
     browser.wait_for_count(".zone .tile", 3);
     browser.click(".zone .tile");
-    browser.click("#break");
-    browser.wait_for_count(".zone .unhealthy", 1);
+    browser.click("#keep-broken");
+    browser.wait_for_count(".zone .down.forced", 1);
+    browser.wait_for_text("unhealthy, even after a reimage");
     browser.screenshot("controls");
     browser.click("#restore");
-    browser.wait_for_count(".zone .unhealthy", 0);
+    browser.wait_for_count(".zone .down", 0);
+    browser.click("#break");
+    browser.wait_for_text("unhealthy, until it next boots");
+    lab.emulator.with_world(|world| world.set_health("web", "WEB_0", None)).unwrap();
+    browser.wait_for_count(".zone .forced", 0);
 
     browser.click("#fault button");
-    browser.wait_for_text("status=429");
+    browser.click("#fault button");
+    browser.choose("#pace", "1");
+    wait_until("the pace changes", || lab.emulator.with_world(|world| world.scenario().pace == Pace::Scaled(1.0)));
+    browser.wait_for_text("armed, struck 0 times");
+    assert_eq!(lab.emulator.with_world(|world| world.scenario().fault.len()), 1);
     assert_eq!(roll(&lab, "web", "2.0.0", 0), 429);
     browser.wait_for_text("(fault)");
+    browser.wait_for_count("#faults .spent", 1);
+    browser.click("#fault button");
+    browser.wait_for_count("#faults li", 2);
+    browser.click("#faults .spent button");
+    browser.wait_for_count("#faults .spent", 0);
+    browser.wait_for_count("#faults li", 1);
     browser.click("#clear-faults");
     browser.wait_for_count("#faults li", 0);
+}
 
-    browser.choose("#pace", "60");
-    wait_until("the pace changes", || lab.emulator.with_world(|world| world.scenario().pace == Pace::Scaled(60.0)));
+#[test]
+fn an_outage_a_failed_set_joined_vms_and_the_version_behind_latest_all_show() {
+    let Some((lab, mut browser)) = open() else { return };
+    create(&lab, "web", 6, "latest");
+    lab.scenario("pace = 0\nlatest_image_version = '1.7.0'\n[[zone_outage]]\nzone = '2'\n[[fault]]\nmethod = 'PUT'\ntimes = 1\nfail_operation = 'InternalExecutionError'");
+    create(&lab, "stillborn", 3, "1.0.0");
+    let home = json!({"location": "westeurope", "properties": {"orchestrationMode": "Flexible", "platformFaultDomainCount": 1}});
+    lab.arm("PUT", &lab.network.scale_set_id("home"), home);
+    lab.write("main.tf", &crate::provider::machines::machine(&lab, "linux"));
+    lab.write("home.tf", &format!("locals {{\nhome = {:?}\n}}", lab.network.scale_set_id("home")));
+    lab.emulator.with_world(|world| world.set_scenario(Scenario { pace: Pace::Jump, ..world.scenario().clone() }));
+    lab.apply();
+    for text in [
+        "2 instances down",
+        "the zone is down",
+        "Its provisioning failed",
+        "InternalExecutionError: ",
+        "joined the set",
+    ] {
+        browser.wait_for_text(text);
+    }
+    browser.wait_for_text("Latest: shop web latest (1.7.0)");
+    browser.wait_for_text("shop web latest (1.0.0)");
+    assert_eq!(browser.text("section[data-set$=home] .figures"), "1 instance");
+    browser.screenshot("trouble");
+}
+
+#[test]
+fn one_sick_instance_among_fifty_sets_is_on_the_first_screen_and_a_few_keys_away() {
+    let Some((lab, mut browser)) = open() else { return };
+    (0..50).for_each(|index| create(&lab, &format!("web{index:02}"), 20, "1.0.0"));
+    lab.emulator.with_world(|world| world.break_instance("web41", "web41_17")).unwrap();
+    roll(&lab, "web07", "2.0.0", 30);
+    // Reads push nothing out of the timeline, and the page opens at the emulator's root too.
+    lab.emulator.with_world(|world| (0..6000).for_each(|_| _ = world.arm("GET", &lab.network.group_id, Value::Null)));
+    browser.open(&lab.emulator.dashboard_url().replace("/_vmss/", "/"));
+    wait_until("the page is the new one", || browser.evaluate("location.pathname") == "/");
+    browser.wait_for_text("50 sets · 1,000 instances · 1 down");
+    browser.wait_for_text("upgrade web07_0");
+    assert_eq!(
+        browser.evaluate("document.querySelector('#links').getBoundingClientRect().bottom <= innerHeight"),
+        true
+    );
+    browser.screenshot("fifty");
+
+    let presses = (1..20).find(|_| browser.press("Tab") == "web41");
+    assert!(presses.is_some_and(|presses| presses <= 6), "{presses:?}");
+    browser.press("Enter");
+    assert_eq!(browser.press("Tab"), "web41_17");
+    let scrolled = browser.evaluate("scrollY");
+    browser.press("Enter");
+    browser.wait_for_text("until it next boots");
+    assert!(browser.press("Tab").starts_with("web41_17: model 1, unhealthy"));
+    assert!(browser.press("ArrowLeft").starts_with("web41_14"));
+    assert_eq!((browser.text("#instance-name"), browser.evaluate("scrollY")), ("web41_14".to_owned(), scrolled));
+
+    browser.evaluate("getSelection().selectAllChildren(document.querySelector('section[data-set$=web41] .figures'))");
+    roll(&lab, "web08", "2.0.0", 1);
+    browser.wait_for_text("2 rolling");
+    assert!(browser.evaluate("getSelection().toString()").as_str().unwrap().contains("serving"));
+    browser.click("#standings .bad");
+    browser.wait_for_count("section.set", 1);
 }
 
 #[test]
@@ -149,18 +236,4 @@ fn names_stay_text_and_nothing_shows_without_the_key() {
     browser.evaluate("location.hash = ''");
     browser.wait_for_text("lacks the emulator's key");
     browser.wait_for_count(".zone .tile", 0);
-}
-
-#[test]
-fn it_shows_the_progress_of_the_providers_own_rollout() {
-    let Some((lab, mut browser)) = open() else { return };
-    lab.scenario(BAD_IMAGE);
-    lab.declare(&[(LINUX, "web", "Manual")]);
-    lab.add(GATED);
-    lab.apply();
-    lab.change("1.0.0", "6.6.6");
-    lab.try_apply().failed();
-    browser.wait_for_text("Rollout: rolled back, with 5 of 5 on the previous model");
-    browser.wait_for_text("batch 1 of 5: upgrading instance 0");
-    browser.screenshot("progress");
 }

@@ -27,9 +27,13 @@ pub struct Running {
 impl Running {
     /// Starts a command in a process group of its own, as a shell would.
     pub fn start(command: &mut Command) -> Running {
+        Running::with_stdin(command, Stdio::null())
+    }
+
+    pub fn with_stdin(command: &mut Command, stdin: Stdio) -> Running {
         let files = TempDir::new().unwrap();
         let file = |name| fs::File::create(files.path().join(name)).unwrap();
-        command.stdin(Stdio::null()).stdout(file("out")).stderr(file("err"));
+        command.stdin(stdin).stdout(file("out")).stderr(file("err"));
         command.env("TF_LOG_PATH", files.path().join("log"));
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(command, 0);
@@ -44,6 +48,18 @@ impl Running {
     /// What it has printed so far.
     pub fn stdout(&self) -> String {
         self.read("out")
+    }
+
+    /// The address of the dashboard, once it has printed one.
+    #[track_caller]
+    pub fn dashboard_url(&mut self) -> String {
+        let find = |text: String| Some(text[text.find("http://127.0.0.1:")?..].split_once('\n')?.0.to_owned());
+        let mut url = None;
+        wait_until("the dashboard's address is printed", || {
+            url = find(self.stdout()).or_else(|| find(self.read("err")));
+            url.is_some() || self.has_ended()
+        });
+        url.unwrap_or_else(|| panic!("it ended with no address:\n{}", self.read("err")))
     }
 
     #[track_caller]

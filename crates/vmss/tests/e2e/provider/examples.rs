@@ -84,15 +84,18 @@ fn rehearsal() {
     assert!(bad.failed().says("1 passed, 1 failed").stderr.contains("and was rolled back"), "{}", bad.stderr);
 }
 
-/// Runs a line of shell with `vmss`, Terraform and the programs in the lab's `bin` at hand.
 #[cfg(unix)]
-fn shell(lab: &Lab, line: &str) -> Output {
-    let programs = [env!("CARGO_BIN_EXE_vmss").as_ref(), lab.cli.as_path()].map(|it| it.parent().unwrap().to_owned());
-    let usual = std::env::var_os("PATH").unwrap();
-    let path = [lab.dir().join("bin")].into_iter().chain(programs).chain(std::env::split_paths(&usual));
-    let mut command = lab.command("sh");
-    command.args(["-c", line]).envs(lab.emulator.environment()).env("PATH", std::env::join_paths(path).unwrap());
-    Running::start(command.env("TF_VAR_ssh_public_key", KEY)).wait()
+impl Lab {
+    /// Runs a line of shell with `vmss`, Terraform and the programs in the lab's `bin` at hand.
+    pub fn script(&self, line: &str) -> Output {
+        let programs =
+            [env!("CARGO_BIN_EXE_vmss").as_ref(), self.cli.as_path()].map(|it| it.parent().unwrap().to_owned());
+        let usual = std::env::var_os("PATH").unwrap();
+        let path = [self.dir().join("bin")].into_iter().chain(programs).chain(std::env::split_paths(&usual));
+        let mut command = self.command("sh");
+        command.args(["-c", line]).envs(self.emulator.environment()).env("PATH", std::env::join_paths(path).unwrap());
+        Running::start(command.env("TF_VAR_ssh_public_key", KEY)).wait()
+    }
 }
 
 #[test]
@@ -100,9 +103,9 @@ fn shell(lab: &Lab, line: &str) -> Output {
 fn drain_first() {
     let Some(lab) = copy_of("drain-first", Cli::Terraform) else { return };
     lab.write("bin/kubectl", "#!/bin/sh\n[ $1 = get ] && echo node/$3 && exit\necho $1 >> kubectl.log");
-    shell(&lab, "chmod +x bin/kubectl && terraform apply -auto-approve").ok();
+    lab.script("chmod +x bin/kubectl && terraform apply -auto-approve").ok();
     choose_image(&lab, NEXT);
-    shell(&lab, "terraform apply -auto-approve").ok();
+    lab.script("terraform apply -auto-approve").ok();
     let (extra, each_node) = ("wait\nuncordon\n", "drain\nwait\nuncordon\n");
     assert_eq!(lab.read("kubectl.log"), format!("{extra}{}drain\n", each_node.repeat(3)));
     assert_eq!((lab.running("nodes", NEXT), lab.scale_set("nodes").capacity), (3, 3));
@@ -115,16 +118,16 @@ fn approval() {
     let workflow = lab.read("deploy.yml");
     let applies = workflow.lines().filter_map(|line| line.split_once("- run: ")).map(|(_, command)| command);
     let [first_tenth, the_rest] = applies.filter(|it| it.contains("apply")).collect::<Vec<_>>()[..] else { panic!() };
-    shell(&lab, first_tenth).ok();
+    lab.script(first_tenth).ok();
 
     lab.scenario("[[alert]]\nmodel_contains = '6.6.6'\nafter = 120");
     choose_image(&lab, "6.6.6");
-    shell(&lab, first_tenth).failed().says("Alert rule \"cpu\" fired.").says("was rolled back");
+    lab.script(first_tenth).failed().says("Alert rule \"cpu\" fired.").says("was rolled back");
 
     choose_image(&lab, NEXT);
-    shell(&lab, first_tenth).ok().says("held, with 1 of 10 on the new model");
+    lab.script(first_tenth).ok().says("held, with 1 of 10 on the new model");
     assert_eq!(lab.running("web", NEXT), 1);
-    shell(&lab, the_rest).ok().says("soaking for 15m").says("finished, with 10 of 10 on the new model");
+    lab.script(the_rest).ok().says("soaking for 15m").says("finished, with 10 of 10 on the new model");
     assert_eq!(lab.running("web", NEXT), 10);
-    shell(&lab, "terraform destroy -auto-approve").ok();
+    lab.script("terraform destroy -auto-approve").ok();
 }

@@ -12,7 +12,7 @@ mod interruptions;
 mod legacy;
 mod life_cycle;
 mod logs;
-mod machines;
+pub mod machines;
 mod modules;
 mod old_states;
 #[cfg(unix)]

@@ -45,6 +45,7 @@ impl Plugin {
     /// Calls a method with an empty message, and gives the reply.
     #[tokio::main(flavor = "current_thread")]
     async fn call(&self, caller: Option<&Identity>, method: &str) -> reqwest::Result<Vec<u8>> {
+        vmss_arm::choose_cryptography();
         let mut client =
             reqwest::Client::builder().unix_socket(self.socket.clone()).tls_certs_only([self.certificate.clone()]);
         if let Some(caller) = caller {

@@ -1,0 +1,125 @@
+//! The dashboard beside the provider's own rollouts: the demo's, a held one, and a rehearsal's.
+
+use std::io::Write;
+
+use serde_json::json;
+
+use super::browser::Browser;
+use crate::harness::{Cli, Lab, Running, Workspace, wait_until};
+use crate::provider::configuration::{FLEX, GATED, LINUX, set};
+
+#[test]
+fn the_page_agrees_with_the_demos_verdict_after_every_scene() {
+    let (Some(mut browser), Some(cli)) = (Browser::start(), Cli::Terraform.find()) else { return };
+    let (workspace, (stdin, mut keyboard)) = (Workspace::new(), std::io::pipe().unwrap());
+    let mut command = workspace.vmss_command(&["demo", "--step", "--cli", cli.to_str().unwrap()]);
+    let mut demo = Running::with_stdin(&mut command, stdin.into());
+    browser.open(&demo.dashboard_url());
+    browser.wait_for_text("No scale sets yet");
+    // The same bad images, without the slow replies that give people time to watch.
+    let scenario = "[[unhealthy]]\nmodel_contains = '3.0.'\n[[unhealthy]]\nmodel_contains = '4.0.0'\nafter = 240";
+    browser.evaluate(&format!(
+        "fetch('/_vmss/scenario', {{method: 'PUT', headers: {{authorization: 'Bearer ' + location.hash.slice(5)}}, body: {}}})",
+        json!(scenario)
+    ));
+    browser.wait_for_text("The scenario was replaced");
+
+    let mut page = ["", "", ""].map(String::from);
+    for scene in 1..=9 {
+        writeln!(keyboard).unwrap();
+        let verdicts = |demo: &Running| {
+            demo.stdout()
+                .lines()
+                .filter_map(|line| line.split_once("✓ ").map(|(_, it)| it.to_owned()))
+                .collect::<Vec<_>>()
+        };
+        wait_until("the scene ends", || verdicts(&demo).len() == scene || demo.has_ended());
+        let verdict = verdicts(&demo).into_iter().nth(scene - 1).unwrap_or_else(|| panic!("{}", demo.stdout()));
+        let after = |text: &str| verdict.split_once(text).map(|(_, rest)| rest.split(' ').collect::<Vec<_>>());
+        if let Some([count, "instances", "run", image, ..]) = after("All ").as_deref() {
+            let standing =
+                if verdict.contains("bad image") || verdict.contains("died") { "Rolled back" } else { "Steady" };
+            let figures =
+                format!("{count} instances {count} serving {count} on the latest model 0 being worked on 0 down");
+            page =
+                [standing.to_owned(), figures, format!("Latest: shop web {image} Standard_D2s_v5 · {count} instances")];
+        } else if let Some([spared, "instances", "still", "serving", ..]) = after("batch, with ").as_deref() {
+            let down = 18 - spared.parse::<u32>().unwrap();
+            let figures =
+                format!("18 instances {spared} serving {down} on the latest model 0 being worked on {down} down");
+            let models = format!(
+                "Latest: shop web 3.0.0 Standard_D2s_v5 · {down} instances 2 shop web 2.0.0 Standard_D2s_v5 · {spared} instances"
+            );
+            page = ["Failed".to_owned(), figures, models];
+        } else if verdict.contains("Nothing was created") || verdict.contains("is gone") {
+            page = ["", "", ""].map(String::from);
+        }
+        wait_until(&format!("the page says {page:?} after scene {scene}"), || {
+            let models = browser.text(".models");
+            let models = models.split_once(' ').map_or("", |(_number, rest)| rest);
+            [browser.text(".standing").as_str(), &browser.text(".figures"), models] == page
+        });
+        if ["Failed", "Rolled back"].contains(&page[0].as_str()) {
+            assert!(browser.text(".reason").contains("health"), "{}", browser.text(".set"));
+        }
+        browser.screenshot(&format!("scene-{scene}"));
+    }
+    writeln!(keyboard).unwrap();
+    demo.wait().ok();
+}
+
+#[test]
+fn it_says_what_is_soaking_held_and_rolled_back() {
+    let (Some(mut browser), Some(lab)) = (Browser::start(), Lab::new(Cli::Terraform)) else { return };
+    let sets = [(FLEX, "api", "rollout {\nhold_at_percent = 25\n}"), (LINUX, "checkout", GATED), (LINUX, "web", GATED)];
+    let declare = |(kind, name, block): (&str, &str, &str)| {
+        set(kind, name, "Manual")
+            .replace("# more", &format!("zones = [\"1\", \"2\", \"3\"]\n{block}"))
+            .replace("= 5", "= 12")
+    };
+    lab.write("main.tf", &sets.map(declare).concat());
+    lab.apply();
+    lab.change("1.0.0", "2.0.0");
+    lab.scenario("[[unhealthy]]\nset_contains = 'checkout'\nmodel_contains = '2.0.0'");
+    lab.tf(&[
+        "apply",
+        "-auto-approve",
+        "-parallelism=1",
+        &format!("-target={FLEX}.api"),
+        &format!("-target={LINUX}.checkout"),
+    ])
+    .failed();
+    lab.scenario("pace = 30");
+    let _soaking = lab.spawn(&["apply", "-auto-approve", &format!("-target={LINUX}.web")]);
+    wait_until("the canary soaks", || {
+        lab.emulator.with_world(|world| {
+            let soaks = world.scale_set("web").unwrap().progress.is_some_and(|progress| progress.event == "soaking");
+            soaks.then(|| world.stop_clock()).is_some()
+        })
+    });
+    browser.prefer_dark();
+    browser.open(&lab.emulator.dashboard_url());
+    browser.wait_for_text("1 soaking");
+    assert_eq!(browser.text("#standings"), "1 rolled back 1 soaking 1 held");
+    browser.wait_for_text("held, with 3 of 12 on the new model");
+    assert!(browser.text("section[data-set$=checkout] .reason").contains("Instance 0 was still unhealthy"));
+    browser.screenshot("dashboard");
+}
+
+#[test]
+fn a_rehearsal_is_replayed_with_a_card_for_each_row() {
+    let (Some(mut browser), Some(lab)) = (Browser::start(), Lab::new(Cli::Terraform)) else { return };
+    lab.declare(&[(FLEX, "web", "Automatic")]);
+    lab.apply();
+    lab.change("1.0.0", "2.0.0");
+    lab.save_plan();
+    let mut rehearsal = Running::start(&mut lab.vmss_command(&["rehearse", "plan.bin", "--dashboard"]));
+    browser.open(&rehearsal.dashboard_url());
+    browser.wait_for_text("The replay is over");
+    browser.wait_for_count("section.set", 4);
+    assert!(browser.text("section[data-set$='never turns healthy)'] .figures").ends_with("5 down"));
+    assert!(browser.text("section[data-set$='is good)'] .figures").ends_with("0 down"));
+    browser.screenshot("replay");
+    rehearsal.interrupt();
+    rehearsal.wait().exited(3);
+}

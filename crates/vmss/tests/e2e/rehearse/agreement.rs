@@ -1,0 +1,222 @@
+//! Each row must agree with really applying the plan, by the real providers, under the same scenario.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use vmss_emulator::{EventKind, Health, World};
+
+use super::{PLAN, change, row};
+use crate::harness::{Cli, Lab, Output, wait_until};
+use crate::provider::configuration::{BAD_IMAGE, FLEX, GATED, LINUX, extension, set};
+
+const NEVER_HEALTHY: &str = "[[unhealthy]]\nmodel_contains = '2.0.0'\n";
+
+/// Terraform's state and the emulator, to come back to.
+struct Moment {
+    world: World,
+    state: String,
+}
+
+impl Lab {
+    fn moment(&self) -> Moment {
+        self.emulator.with_world(|world| world.advance(Duration::from_secs(3600)));
+        Moment { world: self.emulator.with_world(|world| world.clone()), state: self.read("terraform.tfstate") }
+    }
+
+    fn return_to(&self, moment: &Moment, scenario: &str) {
+        self.emulator.with_world(|world| *world = moment.world.clone());
+        self.write("terraform.tfstate", &moment.state);
+        self.scenario(scenario);
+    }
+
+    /// One set after another, so that each has the clock to itself.
+    fn apply_saved(&self) -> Output {
+        self.tf(&["apply", "-json", "-parallelism=1", PLAN])
+    }
+
+    /// Works a row out from Terraform's output and from the health that Azure reported, not as a rehearsal does.
+    #[track_caller]
+    fn expect_row(&self, row: &Value, name: &str, moment: &Moment, applied: &Output) {
+        self.emulator.with_world(|world| {
+            world.settle();
+            world.advance(Duration::from_secs(300));
+        });
+        let (id, before) = (self.network.scale_set_id(name), moment.world.scale_set(name).unwrap());
+        let healthy = before.instances.iter().filter(|it| it.health == Some(Health::Healthy));
+        let mut healthy: BTreeSet<String> = healthy.map(|it| it.instance_id.clone()).collect();
+        let (mut fewest, mut times, mut is_held) = (healthy.len(), Vec::new(), false);
+        for event in self.emulator.events_since(moment.world.last_event()) {
+            match event.kind {
+                EventKind::Health { set, health, instances } if set == id => {
+                    healthy.retain(|instance| !instances.contains(instance));
+                    healthy.extend(instances.into_iter().filter(|_| health == Some(Health::Healthy)));
+                    fewest = fewest.min(healthy.len());
+                }
+                EventKind::Request(request) if request.path.contains(&format!("Sets/{name}")) => times.push(event.time),
+                EventKind::Progress { set, event, .. } if set == id => is_held = event == "held",
+                EventKind::Operation { resource, .. } if resource == id => times.push(event.time),
+                _ => {}
+            }
+        }
+        let said = applied.stdout.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let is_its_error = |said: &Value| {
+            said["diagnostic"]["severity"] == "error"
+                && said["diagnostic"]["address"].as_str().unwrap_or_default().contains(name)
+        };
+        let after = self.scale_set(name);
+        let down_at_end = before.capacity.saturating_sub(healthy.len());
+        let ends = match said.into_iter().find(is_its_error) {
+            Some(error) if error["diagnostic"]["summary"].as_str().unwrap().contains("was rolled back") => {
+                "rolled_back"
+            }
+            Some(_) => "halted",
+            None if down_at_end > 0 && row["if"] != "zone_down" => "green_with_dead_fleet",
+            None if is_held => "held",
+            None => "green",
+        };
+        let kept_its_disk = |old: &&vmss_emulator::InstanceFacts| {
+            after.instances.iter().any(|it| it.instance_id == old.instance_id && it.reimages == old.reimages)
+        };
+        let disks_lost = before.capacity - before.instances.iter().filter(kept_its_disk).count();
+        let real = json!([ends, before.capacity - fewest.min(before.capacity), down_at_end, disks_lost]);
+        let rehearsed = json!([row["ends"], row["most_down"], row["down_at_end"], row["disks_lost"]]);
+        assert_eq!(rehearsed, real, "{name} if {}", row["if"]);
+        // The emulator's clock also runs while Terraform starts and thinks.
+        let (real, rehearsed) = (times[times.len() - 1].since(times[0]).as_secs(), row["seconds"].as_u64().unwrap());
+        assert!(
+            real.abs_diff(rehearsed) <= 60 + rehearsed / 10,
+            "{name} if {}: {real} s, not {rehearsed} s",
+            row["if"]
+        );
+    }
+}
+
+#[test]
+fn every_row_agrees_with_a_real_apply_by_either_provider() {
+    let Some(lab) = Lab::with_azurerm(Cli::Terraform) else { return };
+    let sets = [
+        (LINUX, "gated", "Manual"),
+        (FLEX, "rolled", "Rolling"),
+        (LINUX, "manual", "Manual"),
+        (FLEX, "all", "Automatic"),
+    ];
+    let declare = |(kind, name, mode): (&str, &str, &str)| {
+        let zoned =
+            set(kind, name, mode).replace("# more", "zones = [\"1\", \"2\", \"3\"]\n# more").replace("= 5", "= 6");
+        match name {
+            "gated" => zoned.replace("# more", GATED),
+            "rolled" => zoned.replace("= 30", "= 40"),
+            _ => zoned.replace("provider            = vmss", ""),
+        }
+    };
+    lab.write("main.tf", &sets.map(declare).concat());
+    lab.apply();
+    lab.change("1.0.0", "2.0.0");
+    let moment = lab.moment();
+    lab.save_plan();
+    lab.write("slow.toml", "[[slow_boot]]\nmodel_contains = '2.0.0'\nseconds = 100\n");
+    let own = lab.dir().join("slow.toml");
+    let report: Value = serde_json::from_str(&lab.rehearse(&["--format", "json", "--scenario", own.to_str().unwrap()]).exited(3).stdout).unwrap();
+    assert_eq!(
+        sets.map(|(_, name, _)| change(&report, name)["provider"].clone()),
+        ["vmss", "vmss", "azurerm", "azurerm"]
+    );
+
+    for (scene, scenario) in [
+        ("good", String::new()),
+        ("never_healthy", NEVER_HEALTHY.to_owned()),
+        ("dies_late", format!("{NEVER_HEALTHY}after = 240")),
+        ("zone_down", "[[zone_outage]]\nzone = '1'".to_owned()),
+        ("own", lab.read("slow.toml")),
+    ] {
+        lab.return_to(&moment, &scenario);
+        let applied = lab.apply_saved();
+        sets.iter().for_each(|(_, name, _)| lab.expect_row(row(change(&report, name), scene), name, &moment, &applied));
+    }
+
+    // Half of the instances have begun at the third upgrade.
+    let third_upgrade = "[[fault]]\npath_contains = 'manualupgrade'\nskip = 2\ntimes = 1\nhold_reply = true";
+    for (name, scenario) in [("gated", third_upgrade), ("manual", third_upgrade), ("rolled", "stop_clock_at_batch = 2")]
+    {
+        lab.return_to(&moment, scenario);
+        let target = format!("-target={}", change(&report, name)["address"].as_str().unwrap());
+        let arguments = ["apply", "-auto-approve", "-json", "-lock=false", &target];
+        let mut killed = lab.spawn(&arguments);
+        wait_until("the apply is halfway", || lab.emulator.with_world(|world| world.is_held()));
+        killed.kill();
+        lab.calm();
+        let killed = row(change(&report, name), "killed");
+        lab.expect_row(killed, name, &moment, &lab.tf(&arguments));
+        assert_eq!(killed["left_behind"], 6 - lab.running(name, "2.0.0"), "{name}");
+    }
+
+    // The advice is what "gated" has, and that was really applied above.
+    let advice = &change(&report, "manual")["advice"];
+    assert_eq!(advice["arguments"].as_array().unwrap().len(), 5, "{advice}");
+    assert_eq!(row(advice, "dies_late"), row(change(&report, "gated"), "dies_late"));
+}
+
+#[test]
+fn a_held_or_halted_rollout_is_taken_up_where_it_stands() {
+    let Some(lab) = Lab::new(Cli::OpenTofu) else { return };
+    let sets = [
+        (FLEX, "held", "Manual", "rollout {\nhold_at_percent = 40\n}"),
+        (LINUX, "halted", "Automatic", "rollout {\ncanary_instances = 1\n}"),
+        (LINUX, "faulted", "Rolling", ""),
+    ];
+    let write = |versions: [&str; 3], hold: &str| {
+        let declared = sets.iter().zip(versions).map(|((kind, name, mode, block), version)| {
+            set(kind, name, mode).replace("# more", &block.replace("40", hold)).replace("1.0.0", version)
+        });
+        lab.write("main.tf", &declared.collect::<String>());
+    };
+    write(["1.0.0"; 3], "40");
+    lab.apply();
+    lab.scenario(BAD_IMAGE);
+    write(["2.0.0", "6.6.6", "6.6.6"], "40");
+    lab.tf(&["apply", "-auto-approve", "-parallelism=1"]).failed();
+
+    write(["2.0.0", "3.0.0", "1.0.0"], "80");
+    let moment = lab.moment();
+    lab.save_plan();
+    let report = lab.report();
+    let applied = lab.apply_saved();
+    for (_, name, ..) in sets {
+        lab.expect_row(row(change(&report, name), "good"), name, &moment, &applied);
+    }
+    let lost = sets.map(|(_, name, ..)| row(change(&report, name), "good")["disks_lost"].clone());
+    assert_eq!(lost, [2, 5, 1]);
+    // A revert brings the model that was proven.
+    assert!(change(&report, "faulted")["outcomes"].as_array().unwrap().iter().all(|row| row["if"] != "never_healthy"));
+
+    lab.write("plan.json", &lab.tf(&["show", "-json", PLAN]).ok().stdout);
+    lab.rehearse_file("plan.json", &[]).says("does not say how far it came");
+}
+
+#[test]
+fn an_extension_is_rehearsed_on_its_set_and_a_replacement_as_it_is_made() {
+    let Some(lab) = Lab::new(Cli::Terraform) else { return };
+    lab.declare(&[(LINUX, "host", "Manual"), (LINUX, "rebuilt", "Manual")]);
+    lab.write(
+        "agent.tf",
+        &extension("host-agent", &format!("{LINUX}.host"))
+            .replace("# extension", &format!("settings = \"{{}}\"\n{GATED}")),
+    );
+    lab.apply();
+    lab.edit("agent.tf", "\"{}\"", "jsonencode({ version = \"2.0.0\" })");
+    let moment = lab.moment();
+    lab.tf(&["plan", &format!("-out={PLAN}"), &format!("-replace={LINUX}.rebuilt")]).ok();
+    let report = lab.report();
+    assert_eq!(
+        [&change(&report, "rebuilt")["verdict"], &change(&report, "host-agent")["verdict"]],
+        ["over_budget", "within_budget"]
+    );
+    assert!(change(&report, "rebuilt")["advice"]["arguments"].to_string().contains("create_before_destroy"));
+
+    lab.return_to(&moment, NEVER_HEALTHY);
+    let applied = lab.apply_saved();
+    lab.expect_row(row(change(&report, "host-agent"), "never_healthy"), "host", &moment, &applied);
+    let rebuilt = row(change(&report, "rebuilt"), "good");
+    assert_eq!(json!([rebuilt["most_down"], rebuilt["disks_lost"], rebuilt["ends"]]), json!([5, 5, "green"]));
+}
