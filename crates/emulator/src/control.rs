@@ -80,7 +80,8 @@ fn state(world: &World, request: &Request) -> Result<Value> {
         Some(set) => vec![world.fleet_named(&set)?],
         None => world.fleets.iter().map(|(_, fleet)| fleet).collect(),
     };
-    let sets: Vec<_> = fleets.into_iter().map(|fleet| world.facts(fleet, with_instances)).collect();
+    let replayed = world.replay.iter().flat_map(|replay| &replay.sets).map(|(_, set)| set.clone());
+    let sets: Vec<_> = fleets.into_iter().map(|fleet| world.facts(fleet, with_instances)).chain(replayed).collect();
     let mut state = clock(world);
     state.set("connections", world.connections);
     state.set("subscriptions", world.subscriptions.as_slice());

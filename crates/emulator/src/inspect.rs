@@ -211,7 +211,7 @@ impl World {
                 error: upgrade.error.as_ref().map(|error| error.code.clone()),
             }),
             progress: fleet.latest_progress().cloned(),
-            status: Status::of(fleet, provisioning == Some(Provisioning::Failed), latest, self.now),
+            status: Status::of(fleet, provisioning == Some(Provisioning::Failed), latest, self),
             models,
             instances: instances.collect(),
             attached: attached.collect(),

@@ -1,13 +1,14 @@
 //! Showing on the dashboard what happens in another world: a rehearsal's twin.
 
-use crate::id::Id;
-use crate::store::Resource;
+use crate::inspect::SetFacts;
 use crate::world::World;
 
 #[derive(Clone, Default)]
 pub(crate) struct Replay {
     pub caption: String,
     pub has_viewer: bool,
+    /// Each with its label, as it was last shown.
+    pub sets: Vec<(String, SetFacts)>,
 }
 
 impl World {
@@ -23,27 +24,18 @@ impl World {
     }
 
     /// Shows `twin`'s sets as they are now, with `label` after their names, and its events numbered above `since`.
-    /// They stand still here, so those with other labels stay as they were last shown.
+    /// They come first, and those with other labels stay as they were.
     pub fn mirror(&mut self, twin: &World, since: u64, label: &str) {
-        let suffix = format!(" ({})", label.replace('/', "\u{2215}"));
-        let labelled = |id: &str| Id::new(&format!("{id}{suffix}"));
-        let earlier = self.fleets.iter().map(|(_, fleet)| fleet.id.clone()).filter(|id| id.as_str().ends_with(&suffix));
-        for id in earlier.collect::<Vec<_>>() {
-            self.fleets.remove(&id.key());
-        }
-        for (_, fleet) in twin.fleets.iter() {
-            let (id, mut shown) = (labelled(fleet.id.as_str()), fleet.clone());
-            if let Some(set) = twin.store.get(&fleet.id) {
-                self.store.insert(Resource { id: id.clone(), ..set.clone() });
-            }
-            shown.id = id;
-            self.fleets.insert(shown.id.key(), shown);
-        }
+        let labelled = |text: &str| format!("{text} ({})", label.replace('/', "\u{2215}"));
+        let shown =
+            |set: SetFacts| (label.to_owned(), SetFacts { id: labelled(&set.id), name: labelled(&set.name), ..set });
+        let sets = &mut self.replay.get_or_insert_default().sets;
+        sets.retain(|(own, _)| own != label);
+        sets.splice(..0, twin.scale_sets().into_iter().map(shown));
         for mut event in twin.events.since(since).cloned() {
-            event.kind.set_mut().into_iter().for_each(|set| *set = labelled(set).to_string());
+            event.kind.set_mut().into_iter().for_each(|set| *set = labelled(set));
             self.events.push(event.time, event.kind);
         }
-        self.scenario.latest_image_version.clone_from(&twin.scenario.latest_image_version);
         self.now = twin.now;
     }
 }

@@ -7,9 +7,13 @@ use serde::Serialize;
 use crate::clock::{Time, seconds};
 use crate::events::ProgressFacts;
 use crate::fleet::{Ailment, Fleet, Instance, UpgradeState};
+use crate::world::World;
 
 /// Longer than the default waits for health and for a hook, during which a rollout reports nothing.
 const LONGEST_SILENCE: Duration = Duration::from_secs(20 * 60);
+/// Outside a hook, a provider is either asking or sleeping on our clock. At a fast pace it gets a few real seconds.
+const LONGEST_THOUGHT: Duration = Duration::from_secs(120);
+const REAL_THOUGHT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -35,7 +39,7 @@ pub struct Status {
 
 impl Status {
     /// `has_failed` is the set's `provisioningState`. `latest` is the number of the model that it has.
-    pub(crate) fn of(fleet: &Fleet, has_failed: bool, latest: usize, now: Time) -> Status {
+    pub(crate) fn of(fleet: &Fleet, has_failed: bool, latest: usize, world: &World) -> Status {
         let members = || fleet.instances.values().filter(|instance| !instance.standby);
         let has_latest = |it: &Instance| fleet.model_run_by(&it.build).is_some_and(|model| model.number == latest);
         let is_well =
@@ -50,7 +54,7 @@ impl Status {
             }
             (Some(progress), _) => {
                 let is_over = progress.model != latest || is_mended(progress.time);
-                Status::of_progress(progress, is_over, fleet.is_busy(), now)
+                Status::of_progress(progress, is_over, !fleet.is_busy() && is_silent(progress, world))
             }
             (None, Some(upgrade)) if upgrade.state != UpgradeState::Completed && !is_well => {
                 let ending = if upgrade.state == UpgradeState::Faulted { "halted" } else { "was cancelled" };
@@ -78,8 +82,7 @@ impl Status {
     }
 
     /// `is_over` says that what the rollout left has since been mended or written over.
-    fn of_progress(progress: &ProgressFacts, is_over: bool, is_busy: bool, now: Time) -> Option<Status> {
-        let is_silent = !is_busy && now > progress.time + seconds(progress.seconds) + LONGEST_SILENCE;
+    fn of_progress(progress: &ProgressFacts, is_over: bool, is_silent: bool) -> Option<Status> {
         let standing = match progress.event.as_str() {
             "finished" => return None,
             "held" | "halted" | "rolled_back" if is_over => return None,
@@ -107,6 +110,13 @@ impl Fleet {
     pub fn latest_progress(&self) -> Option<&ProgressFacts> {
         self.progress.as_ref().filter(|it| self.upgrade.as_ref().is_none_or(|last| last.started <= it.time))
     }
+}
+
+fn is_silent(progress: &ProgressFacts, world: &World) -> bool {
+    let runs_hook = matches!(progress.event.as_str(), "draining" | "verifying");
+    let thought = LONGEST_THOUGHT.max(REAL_THOUGHT.mul_f64(world.scenario.pace.rate()));
+    world.now > progress.time + seconds(progress.seconds) + LONGEST_SILENCE
+        || (!runs_hook && world.now > world.client_heard + thought)
 }
 
 fn count(instances: usize) -> String {

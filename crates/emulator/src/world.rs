@@ -13,7 +13,7 @@ use crate::events::{Event, EventKind, Events, LoggedRequest};
 use crate::fleet::Fleet;
 use crate::id::Id;
 use crate::lag::Past;
-use crate::message::{Request, Response};
+use crate::message::{Delivery, Request, Response};
 use crate::operations::Operation;
 use crate::replay::Replay;
 use crate::scenario::Scenario;
@@ -50,6 +50,8 @@ pub struct World {
     pub(crate) releases: u64,
     pub(crate) connections: u64,
     pub(crate) replay: Option<Replay>,
+    /// When a vmss client last spoke, or is due to wake.
+    pub(crate) client_heard: Time,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -100,6 +102,7 @@ impl World {
             releases: 0,
             connections: 0,
             replay: None,
+            client_heard: now,
         }
     }
 
@@ -118,7 +121,12 @@ impl World {
             }
         });
         self.advance_to(self.now);
-        response.unwrap_or_else(Response::from)
+        let response = response.unwrap_or_else(Response::from);
+        if request.header("x-vmss-clock").is_some() {
+            let wakes = if let Delivery::At(wake) = response.delivery { wake } else { self.now };
+            self.client_heard = self.client_heard.max(wakes);
+        }
+        response
     }
 
     /// Makes an ARM call with a valid token, leaving the clock alone. A null `body` sends none.

@@ -48,7 +48,8 @@ fn fill(
     rehearsed.stand_ins =
         stand_ins.into_iter().map(|it| StandIn { argument: it.argument, changes: it.is_change }).collect();
     rehearsed.notes.clone_from(&twin.notes);
-    let viewer = |scene: Scene| screen.map(|screen| screen.viewer(&change.address, &scene.to_string()));
+    let address = rehearsed.address.clone();
+    let viewer = |scene: Scene| screen.map(|screen| screen.viewer(&address, &scene.to_string()));
     let is_whole = twin.ailing.is_empty();
     let trial = Trial::new(twin, job.clone(), viewer(Scene::Good))?;
     rehearsed.forecast.clone_from(&trial.plan.forecast);

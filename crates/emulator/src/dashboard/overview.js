@@ -23,7 +23,7 @@ export function showOverview(sets, view, { change, goTo }) {
   byId("overview").hidden = sets.length < 2 && !view.standing && !view.search;
   const instances = sets.flatMap((set) => set.instances);
   const down = instances.filter(isDown).length.toLocaleString("en");
-  label(byId("totals"), "", `${count(sets.length, "set")} · ${count(instances.length, "instance")} · ${down} down`);
+  label(byId("totals"), "", `${count(sets.length, "set")} · ${count(instances.length + sets.flatMap((set) => set.attached).length, "instance")} · ${down} down`);
 
   const byStanding = Map.groupBy(sets, (set) => set.status.standing);
   const present = ORDER.filter((standing) => byStanding.has(standing) || standing === view.standing);
@@ -39,10 +39,10 @@ export function showOverview(sets, view, { change, goTo }) {
   const link = (/** @type {ScaleSet} */ set) =>
     element("li", "", button("link", () => goTo(set.id), set.name), element("span", "word"), element("span", "quiet"));
   reconcile(byId("links"), shown, (set) => set.id, link, (node, set) => {
-    const { standing, message } = set.status;
+    const { standing, message, reason } = set.status;
     const { tone, name } = STANDINGS[standing];
     const down = set.instances.filter(isDown).length;
-    const detail = [message, down && standing !== "degraded" && `${down} down`].filter(Boolean).join(" · ");
+    const detail = [message, down && standing !== "degraded" && `${down} down`, reason?.split(". ")[0]].filter(Boolean).join(" · ");
     node.className = standing;
     node.title = `${groupOf(set)}/${set.name}`;
     label(within(node, ".word"), `word ${tone}`, standing === "steady" ? "" : name);

@@ -75,7 +75,7 @@ impl Fleet {
         let pool = self.pool.as_ref().filter(|_| standby).map(|pool| pool.id.name().to_owned());
         for _ in 0..count {
             let zones = self.settings.zones.iter().map(|zone| Some(zone.clone()));
-            let zone = zones.min_by_key(|zone| spread.in_zone(zone)).flatten();
+            let zone = zones.min_by_key(|zone| (spread.in_zone(zone), zone.clone())).flatten();
             let domain = (0..self.settings.fault_domains).min_by_key(|domain| spread.in_domain(&zone, *domain));
             let instance = self.create(context, zone, domain.unwrap_or(0), operation);
             instance.standby = standby;

@@ -114,12 +114,17 @@ impl<'a> Session<'a> {
             AzurermsMoves::StartsOsUpgrade => self.complete("POST", &format!("{id}/osRollingUpgrade"), Json::Null),
             AzurermsMoves::OneAtATime { reimages } => {
                 let instances = self.azure.world.scale_set(id).map(|set| set.instances).unwrap_or_default();
-                instances.iter().filter(|instance| !instance.latest_model).try_for_each(|instance| {
-                    let instance = &instance.instance_id;
-                    self.complete("POST", &format!("{id}/manualupgrade"), json!({"instanceIds": [instance]}))?;
-                    let reimage = format!("{id}/virtualMachines/{instance}/reimage");
-                    if reimages { self.complete("POST", &reimage, Json::Null) } else { Ok(()) }
-                })
+                let actions = ["manualupgrade"].into_iter().chain(reimages.then_some("reimage"));
+                for instance in instances.iter().filter(|instance| !instance.latest_model) {
+                    for action in actions.clone() {
+                        self.complete(
+                            "POST",
+                            &format!("{id}/{action}"),
+                            json!({"instanceIds": [instance.instance_id]}),
+                        )?;
+                    }
+                }
+                Ok(())
             }
         }
     }

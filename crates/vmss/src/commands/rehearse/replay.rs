@@ -44,10 +44,7 @@ impl Screen for Dashboard {
     fn viewer(&self, address: &str, scene: &str) -> Viewer {
         let (emulator, label) = (self.0.clone(), format!("if {scene}"));
         show(&emulator, |world| world.caption_replay(&format!("Replaying {address}, {label}.")));
-        let label = match address.rsplit_once("_extension.") {
-            Some((_, name)) => format!("extension {name}, {label}"),
-            None => label,
-        };
+        let label = format!("{}, {label}", shorten(address));
         let mut shown = None;
         Box::new(move |twin, since| {
             let passed = twin.now().since(shown.replace(twin.now()).unwrap_or(twin.now()));
@@ -61,4 +58,10 @@ fn show(emulator: &Weak<Emulator>, change: impl FnOnce(&mut World)) {
     if let Some(emulator) = emulator.upgrade() {
         emulator.with_world(change);
     }
+}
+
+/// `module.shop.azurerm_linux_virtual_machine_scale_set.web` becomes `shop.web`.
+fn shorten(address: &str) -> String {
+    let steps = address.split('.').filter(|step| *step != "module" && !step.starts_with("azurerm_"));
+    steps.collect::<Vec<_>>().join(".")
 }

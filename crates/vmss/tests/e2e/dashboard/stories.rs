@@ -119,6 +119,7 @@ fn a_rehearsal_is_replayed_with_a_card_for_each_row() {
     browser.wait_for_count("section.set", 4);
     assert!(browser.text("section[data-set$='never turns healthy)'] .figures").ends_with("5 down"));
     assert!(browser.text("section[data-set$='is good)'] .figures").ends_with("0 down"));
+    assert_eq!(browser.text("#standings"), "1 failed 1 degraded 2 steady");
     browser.screenshot("replay");
     rehearsal.interrupt();
     rehearsal.wait().exited(3);

@@ -117,7 +117,10 @@ fn every_row_agrees_with_a_real_apply_by_either_provider() {
     lab.save_plan();
     lab.write("slow.toml", "[[slow_boot]]\nmodel_contains = '2.0.0'\nseconds = 100\n");
     let own = lab.dir().join("slow.toml");
-    let report: Value = serde_json::from_str(&lab.rehearse(&["--format", "json", "--scenario", own.to_str().unwrap()]).exited(3).stdout).unwrap();
+    let report: Value = serde_json::from_str(
+        &lab.rehearse(&["--format", "json", "--scenario", own.to_str().unwrap()]).exited(3).stdout,
+    )
+    .unwrap();
     assert_eq!(
         sets.map(|(_, name, _)| change(&report, name)["provider"].clone()),
         ["vmss", "vmss", "azurerm", "azurerm"]
@@ -181,6 +184,7 @@ fn a_held_or_halted_rollout_is_taken_up_where_it_stands() {
     let moment = lab.moment();
     lab.save_plan();
     let report = lab.report();
+    lab.return_to(&moment, BAD_IMAGE);
     let applied = lab.apply_saved();
     for (_, name, ..) in sets {
         lab.expect_row(row(change(&report, name), "good"), name, &moment, &applied);
