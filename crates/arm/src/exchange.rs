@@ -9,6 +9,7 @@ use http::{HeaderName, HeaderValue, Method, Response};
 use serde_json::{Value as Json, json};
 use url::Url;
 
+use crate::buckets::Kind;
 use crate::client::Client;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, request_id};
@@ -127,6 +128,11 @@ impl Client {
         refused: &mut Option<Arc<Pass>>,
         sent: &AtomicBool,
     ) -> Result<Reply, Setback> {
+        let kind = match call.target {
+            Target::Route(route) => Kind::of(&call.method, &route.to_string()),
+            Target::Link(url) => Kind::of(&call.method, url.path()),
+        };
+        let tokens = self.buckets.take(ctx, &kind).await.map_err(Error::from)?;
         let admission = async {
             let permit = self.in_flight.acquire().await;
             (permit, self.session.pass(refused.as_ref()).await)
@@ -158,7 +164,7 @@ impl Client {
         let status = reply.status();
         let id = request_id(&reply);
         tracing::debug!(status = status.as_u16(), request_id = id, "{} {}", call.method, url.path());
-        self.buckets.note(reply.headers());
+        self.buckets.note(&kind, tokens, reply.headers());
         if status == http::StatusCode::UNAUTHORIZED {
             *refused = Some(pass);
         }

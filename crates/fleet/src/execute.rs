@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use serde_json::Value as Json;
 use vmss_arm::{Client, Context, Error, ErrorKind, Operation, ResourceId, Stop};
-use vmss_compute::json;
+use vmss_compute::{is_flexible, json};
 use vmss_rollout::{Action, Allowance, Answer, Forecast, Goal, Instance, Ledger, Order, Outcome, Rollout, Step};
 
 use crate::alerts::{self, Unreadable};
-use crate::observe::{latest_upgrade, observe, read_set};
+use crate::flexible::{Early, read_early};
+use crate::observe::{latest_upgrade, observe_after, read_set};
 use crate::orders::{Orders, Writer};
 use crate::waits::{has_nothing_to_cancel, is_upgrade_in_progress};
 use crate::{API_VERSION, Hooks, Surroundings, evidence, hooks, model_of, name_of, parse, progress};
@@ -82,12 +83,13 @@ impl From<Error> for Trouble {
 
 impl Executor<'_> {
     async fn perform(&mut self, after: Duration, action: &Action) -> Result<Answer, Trouble> {
-        self.ctx.sleep(after).await.map_err(Error::from)?;
+        let early = self.wait(after, action).await?;
         match action {
             Action::Look(focus) => {
                 self.live = None;
                 let live = self.take_live().await?;
-                let fleet = observe(self.client, &self.ctx, self.set, self.live.insert(live), focus).await?;
+                let fleet =
+                    observe_after(self.client, &self.ctx, (self.set, self.live.insert(live)), focus, early).await?;
                 let Hooks { before, after, .. } = &self.surroundings.hooks;
                 if !before.is_empty() || !after.is_empty() {
                     self.seen.clone_from(&fleet.instances);
@@ -132,6 +134,19 @@ impl Executor<'_> {
                 Ok(Answer::Findings(evidence::gather(self.client, &self.ctx, set, ids, self.surroundings).await))
             }
         }
+    }
+
+    /// Spends the end of the wait for a look on the reads that need not come after it.
+    async fn wait(&self, time: Duration, action: &Action) -> Result<Early, Error> {
+        let focus = match action {
+            Action::Look(focus) if !focus.early.is_empty() && self.live.as_ref().is_some_and(is_flexible) => focus,
+            _ => return Ok(self.ctx.sleep(time).await.map(|()| Early::new())?),
+        };
+        let until = self.ctx.elapsed() + time;
+        self.ctx.sleep(time.saturating_sub(focus.lead())).await?;
+        let early = read_early(self.client, &self.ctx, self.set, focus).await?;
+        self.ctx.sleep(until.saturating_sub(self.ctx.elapsed())).await?;
+        Ok(early)
     }
 
     async fn take_live(&mut self) -> Result<Json, Trouble> {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use jiff::fmt::strtime;
 use serde_json::Value as Json;
-use vmss_arm::{Client, Context, Error, ResourceId};
+use vmss_arm::{Client, Context, Error, ResourceId, Route};
 use vmss_compute::{MACHINE, json};
 use vmss_rollout::{Fleet, Focus, Health, Instance, Role, Stamp};
 
@@ -26,18 +26,41 @@ struct Sources<'a> {
     depth: Depth,
 }
 
+/// VMs' own documents by name, read shortly before a look.
+pub type Early = BTreeMap<String, Json>;
+
+pub async fn read_early(client: &Client, ctx: &Context, id: &ResourceId, focus: &Focus) -> Result<Early, Error> {
+    let routed = focus.early.iter().filter_map(|name| Some((name.clone(), route_of(id, name, "instanceView")?)));
+    let (names, routes): (Vec<_>, Vec<_>) = routed.unzip();
+    let read = names.into_iter().zip(client.get_each(ctx, &routes).await?);
+    Ok(read.filter_map(|(name, vm)| Some((name, vm?))).collect())
+}
+
+fn route_of(set: &ResourceId, name: &str, expand: &str) -> Option<Route> {
+    let id = ResourceId::new(set.subscription(), set.resource_group(), MACHINE, name).ok()?;
+    Some(id.at(API_VERSION).query("$expand", expand))
+}
+
 /// `members` is the set's own list.
 pub async fn observe(
     client: &Client,
     ctx: &Context,
     (id, set): (&ResourceId, &Json),
     members: &[Json],
-    focus: &Focus,
+    (focus, mut early): (&Focus, Early),
 ) -> Result<Fleet, Error> {
     let vms = id.group_at(API_VERSION).join("providers").join(MACHINE);
     let filter = format!("'virtualMachineScaleSet/id' eq '{}'", id.to_string().replace('\'', "''"));
     let listed = client.list(ctx, &vms.clone().query("$filter", &filter).query("$expand", "instanceView")).await?;
     let mut all = paired(members, listed);
+
+    for each in &mut all {
+        // The list is newer. If it shows that anything has been done to the VM since, the VM is read again.
+        let is_unchanged = |own: &Json| own["properties"]["instanceView"]["statuses"] == each.view()["statuses"];
+        if let Some(own) = early.remove(&each.name).filter(is_unchanged) {
+            (each.vm, each.depth) = (own, Depth::View);
+        }
+    }
 
     let needs_parts = focus.parts.iter().any(|part| part != USER_DATA);
     let needs_view = |each: &Sources| {
@@ -45,15 +68,8 @@ pub async fn observe(
         let may_be_on_standby = each.origin(id.name(), set) == Origin::Pool && !focus.members.contains(&each.name);
         may_be_on_standby || (focus.includes(&each.name) && (lacks_health || needs_parts))
     };
-    let route = |each: &Sources, expand| {
-        Some(
-            ResourceId::new(id.subscription(), id.resource_group(), MACHINE, &each.name)
-                .ok()?
-                .at(API_VERSION)
-                .query("$expand", expand),
-        )
-    };
-    let wanted = all.iter_mut().filter(|each| needs_view(each));
+    let route = |each: &Sources, expand| route_of(id, &each.name, expand);
+    let wanted = all.iter_mut().filter(|each| each.depth == Depth::Listed && needs_view(each));
     let (wanted, routes): (Vec<_>, Vec<_>) =
         wanted.filter_map(|each| route(each, "instanceView").map(|route| (each, route))).unzip();
     for (each, own) in wanted.into_iter().zip(client.get_each(ctx, &routes).await?) {

@@ -7,6 +7,7 @@ use vmss_arm::{Client, Context, Error, ResourceId};
 use vmss_compute::is_flexible;
 use vmss_rollout::{Fleet, Focus, HEALTH_LAG, Ledger, PlatformUpgrade};
 
+use crate::flexible::Early;
 use crate::{API_VERSION, flexible, parse};
 
 /// The set with its user data, or `None` if it does not exist.
@@ -22,11 +23,21 @@ pub async fn observe(
     set: &Json,
     focus: &Focus,
 ) -> Result<Fleet, Error> {
+    observe_after(client, ctx, (id, set), focus, Early::new()).await
+}
+
+pub(crate) async fn observe_after(
+    client: &Client,
+    ctx: &Context,
+    (id, set): (&ResourceId, &Json),
+    focus: &Focus,
+    early: Early,
+) -> Result<Fleet, Error> {
     let route = id.at(API_VERSION).join("virtualMachines");
     let route = if is_flexible(set) { route } else { route.query("$expand", "instanceView") };
     let (members, list_pages) = client.list_counting_pages(ctx, &route).await?;
     let fleet = match is_flexible(set) {
-        true => flexible::observe(client, ctx, (id, set), &members, focus).await?,
+        true => flexible::observe(client, ctx, (id, set), &members, (focus, early)).await?,
         false => parse::uniform(set, &members),
     };
     Ok(Fleet { list_pages, ..fleet })

@@ -8,7 +8,7 @@ use crate::fleet::{Mode, UpgradeStatus, Who};
 use crate::gate::{Gate, Verdict, shut};
 use crate::hooks::{self, Drain};
 use crate::ledger::{Condition, Event, Reason, Standing, Work};
-use crate::pace::{HEALTH_LAG, Rhythm, UPGRADE_POLL};
+use crate::pace::{HEALTH_LAG, READS_AT_ONCE, Rhythm, UPGRADE_POLL};
 use crate::program::Selection;
 use crate::progress::Activity;
 use crate::queue::{Queue, Reserve};
@@ -72,6 +72,8 @@ enum Choice {
     Verify(Vec<String>),
     /// Nothing is wrong, and these instances are to be looked at again after this long.
     Watch(Activity, Duration, BTreeSet<String>),
+    /// The same, where that look ends a soak and so should show everyone.
+    EndSoak(Activity, Duration, BTreeSet<String>),
     Finish,
 }
 
@@ -148,17 +150,19 @@ impl Batches {
         answer: Answer,
     ) -> (Batch, Next) {
         let rhythm = if request.work == Work::Reimage { &mut self.reimages } else { &mut self.upgrades };
-        let delay = match request.decide(run, rhythm, answer) {
+        let awaited = members.iter().cloned().collect();
+        let next = match request.decide(run, rhythm, answer) {
             Landing::NotYet(next) => return (Batch::Working { members, request }, next),
-            Landing::Unclear(delay) => delay,
+            Landing::Unclear(delay) => wait_for(run, delay, awaited),
             Landing::Done => match next_request(run, &members) {
                 Some(request) => return send(members, request),
-                None if run.ledger.has_health_source() => self.health.start(run.now).max(HEALTH_LAG),
-                None => self.health.start(run.now),
+                None if run.ledger.has_health_source() => {
+                    sweep_after(run, self.health.start(run.now).max(HEALTH_LAG), &awaited)
+                }
+                None => wait_for(run, self.health.start(run.now), awaited),
             },
         };
         run.tell(Activity::AwaitingHealth { instances: members.clone() });
-        let next = wait_for(run, delay, members.iter().cloned().collect());
         // A request that never arrived opened no batch. The next one goes through the gate again.
         if !members.iter().any(|id| Work::IN_ORDER.iter().any(|work| run.leg.has_sent(id, *work))) {
             run.leg.batch = run.leg.batch.map(|(number, total)| (number - 1, total)).filter(|(number, _)| *number > 0);
@@ -191,7 +195,7 @@ impl Batches {
                 if members.is_empty() || self.soak.is_some() {
                     run.tell(Activity::AwaitingHealth { instances: awaited.iter().cloned().collect() });
                 }
-                (unchanged(members), wait_for(run, self.health.again(run.now).max(LOOK), awaited))
+                (unchanged(members), wait_for(run, self.health.look_again(run.now), awaited))
             }
             Choice::Verify(instances) => {
                 let next = Next::now(Action::RunHook(Hook::After, run.leg.direction, instances.clone()));
@@ -201,6 +205,10 @@ impl Batches {
             Choice::Watch(activity, delay, watched) => {
                 run.tell(activity);
                 (Batch::Choosing, wait_for(run, delay, watched))
+            }
+            Choice::EndSoak(activity, delay, watched) => {
+                run.tell(activity);
+                (Batch::Choosing, sweep_after(run, delay, &watched))
             }
             Choice::Start(_) if !members.is_empty() && !pause.is_zero() => {
                 run.tell(Activity::Pausing { seconds: pause.as_secs() });
@@ -304,7 +312,10 @@ impl Batches {
         let left = soak.note_health(witnesses.clone(), run.now);
         if !left.is_zero() {
             let activity = Activity::Soaking { seconds: soak.length.as_secs() };
-            return Some(Choice::Watch(activity, soak.interval(witnesses.len(), left), witnesses));
+            return Some(match soak.interval(witnesses.len(), run.ledger.records().count(), left) {
+                interval if interval < left => Choice::Watch(activity, interval, witnesses),
+                _ => Choice::EndSoak(activity, left, witnesses),
+            });
         }
         self.soak = None;
         run.ledger.record(Event::Soaked);
@@ -387,6 +398,18 @@ fn is_held(run: &Run) -> bool {
 fn sweep(run: &mut Run, delay: Duration) -> Next {
     run.sweep = Sweep::Outdated;
     run.look(delay, Who::Everyone)
+}
+
+/// The same after a wait for `awaited` that should be the last. In a large set the others are read meanwhile, which
+/// leaves no reading older than it would be by the end of a sweep that began afterwards.
+fn sweep_after(run: &mut Run, delay: Duration, awaited: &BTreeSet<String>) -> Next {
+    let mut next = sweep(run, delay);
+    if let Next::Ask(_, Action::Look(focus)) = &mut next
+        && focus.members.len() > READS_AT_ONCE
+    {
+        focus.early = &focus.members - awaited;
+    }
+    next
 }
 
 fn send(members: Vec<String>, request: BatchRequest) -> (Batch, Next) {

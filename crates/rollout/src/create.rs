@@ -99,7 +99,7 @@ impl NewSet {
         if let Some(soak) = self.soak.as_mut().filter(|_| count > 0) {
             let left = soak.note_health(witnesses, now);
             if !left.is_zero() {
-                let (after, seconds) = (soak.interval(count, left).max(for_list(fleet)), soak.length.as_secs());
+                let (after, seconds) = (soak.interval(count, 0, left).max(for_list(fleet)), soak.length.as_secs());
                 self.tell(Activity::Soaking { seconds }, ledger);
                 return Prospect::LookAgain { after, focus: ledger.focus(Who::Everyone) };
             }

@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Digest, Model, Stamp};
 use crate::pace::HEALTH_LAG;
+use crate::pace::time_to_read;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Fleet {
@@ -33,6 +35,8 @@ pub struct Focus {
     pub parts: BTreeSet<String>,
     /// The instances that are known to be members. Only its own view tells whether any other is on standby.
     pub members: BTreeSet<String>,
+    /// Those whose views may be read while the look is still waited for, because the wait is for others.
+    pub early: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -211,6 +215,11 @@ impl ModelStatus {
 }
 
 impl Focus {
+    /// How long before the look the early reads must begin.
+    pub fn lead(&self) -> Duration {
+        time_to_read(self.early.len())
+    }
+
     pub fn on(who: Who) -> Focus {
         Focus { who, ..Focus::default() }
     }

@@ -181,7 +181,11 @@ impl Goal {
         let may_mend = self.stance.duty == Duty::OwnChange && !ledger.is_at_baseline();
         let writes =
             if self.leaves_instances_alone() && !may_mend { self.writes.while_stopped } else { self.writes.total() };
-        !ledger.has_census() && (self.strategy().is_gated() || ledger.is_due() || writes > 0)
+        // A new image costs every instance its disk, so a look could show nothing worse.
+        let is_new_image = self.change.from_present.upgrade == Some(UpgradeCost::NewOsDisk);
+        let is_worst = is_new_image && self.staying > 0 && writes == self.writes.ordinary;
+        let is_plain = is_worst && ledger.is_at_baseline() && !ledger.backlog().drift_is_open;
+        !ledger.has_census() && (self.strategy().is_gated() || ledger.is_due() || (writes > 0 && !is_plain))
     }
 
     /// Whether protected instances are waited for, and so may be moved after all.

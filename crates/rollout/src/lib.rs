@@ -7,7 +7,29 @@
 //!   caller carries out each [`Step`] and reports the [`Answer`], until it gets an [`Outcome`]. `vmss_fleet` is that
 //!   loop.
 //!
-//! `docs/architecture.md` has the glossary, and `tests/` a simulation whose referee holds the promises.
+//! `tests/` has a simulation whose referee holds the promises.
+//!
+//! # Words
+//!
+//! - **Model.** A set's size and VM profile. An upgrade brings it to an instance, except for what only a new OS disk
+//!   brings.
+//! - **Strategy.** Who moves instances: nobody, we as azurerm would, or we in gated batches.
+//! - **Goal.** What a plan asks of the instances.
+//! - **Look, census.** One read of the set and its instances, and the ledger's having taken one in.
+//! - **Ledger.** What is known of the instances between applies: each one's revision, condition and blame.
+//! - **Baseline.** The last revision that was settled. It is *proven* if an instance ran it healthy, and a rollback
+//!   goes nowhere else.
+//! - **Drift.** A write that no finished apply accounts for. A killed apply's looks like anyone's, so the plan says
+//!   whose it is.
+//! - **Program, forecast.** An apply's tasks, and the most that they may do to each instance. A rollback is a second
+//!   program.
+//! - **Leg.** One direction of an apply: the change, or its rollback.
+//! - **Trial.** A model is on trial until it is the proven baseline. Only then do soaks, stages and holds apply.
+//! - **Takeover.** Keeping a Rolling or Automatic set in Manual mode for a change.
+//! - **Surplus.** The extra instances of a surge. State's count leaves them out.
+//!
+//! Our own change is *due* from its first write until an apply finishes it. It is then *deferred* until an instance has
+//! run it healthy, which makes it the baseline.
 
 mod alerts;
 mod await_idle;

@@ -12,6 +12,14 @@ pub const HEALTH_LAG: Duration = Duration::from_secs(30);
 /// Between looks at a rolling upgrade. The limit is shared with reads of the set.
 pub(crate) const UPGRADE_POLL: Duration = Duration::from_secs(10);
 
+/// ARM lets a login make this many reads at once, and then 25 a second.
+pub(crate) const READS_AT_ONCE: usize = 200;
+
+/// How long it takes to read the views of this many Flexible instances, once that first allowance is spent.
+pub(crate) fn time_to_read(instances: usize) -> Duration {
+    Duration::from_millis(40) * u32::try_from(instances).unwrap_or(u32::MAX)
+}
+
 /// Token buckets inside Compute's, leaving some for the refresh before the apply and for `vmss watch` beside it.
 pub(crate) struct Limits {
     /// Reads of the set and of `rollingUpgrades/latest`: Azure allows 36, plus 12 a minute.
@@ -69,6 +77,7 @@ impl Bucket {
 #[derive(Default)]
 pub(crate) struct Rhythm {
     started: Duration,
+    first_poll: Duration,
     still_running_at: Duration,
 }
 
@@ -78,7 +87,7 @@ impl Rhythm {
         self.started = now;
         let first = self.still_running_at / 10 * 9;
         // If that poll finds the work over, the next batch is polled earlier still.
-        self.still_running_at = first / 2;
+        (self.first_poll, self.still_running_at) = (first, first / 2);
         first
     }
 
@@ -86,5 +95,12 @@ impl Rhythm {
     pub fn again(&mut self, now: Duration) -> Duration {
         self.still_running_at = now.saturating_sub(self.started);
         (self.still_running_at / 20).clamp(Duration::from_secs(4), Duration::from_secs(20))
+    }
+
+    /// The same for a look, which costs far more than a poll. What is long overdue is unlikely to come soon.
+    pub fn look_again(&mut self, now: Duration) -> Duration {
+        self.still_running_at = now.saturating_sub(self.started);
+        let overdue = self.still_running_at.saturating_sub(self.first_poll.max(HEALTH_LAG));
+        (overdue / 4).clamp(Duration::from_secs(5), Duration::from_secs(30))
     }
 }

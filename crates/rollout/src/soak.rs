@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::fleet::Ailment;
+use crate::pace::time_to_read;
 use crate::step::{Cause, Fault};
 use crate::wording;
 
@@ -59,9 +60,12 @@ impl Soak {
         }
     }
 
-    /// The wait before the next look at `instances` of them, each of which may cost a request.
-    pub fn interval(&self, instances: usize, left: Duration) -> Duration {
+    /// The wait before the next look at `watched` instances, each of which may cost a request, in a set of `all`.
+    /// The last wait is long enough to read them all.
+    pub fn interval(&self, watched: usize, all: usize, left: Duration) -> Duration {
         let for_length = (self.length / 20).clamp(Duration::from_secs(15), Duration::from_secs(60));
-        for_length.max(Duration::from_millis(100) * u32::try_from(instances).unwrap_or(u32::MAX)).min(left)
+        let (sweep, for_watched) = (time_to_read(all), time_to_read(watched) * 5 / 2);
+        let interval = for_length.max(for_watched).max(sweep);
+        if left < interval + sweep { left } else { interval }
     }
 }

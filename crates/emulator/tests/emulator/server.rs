@@ -15,11 +15,15 @@ struct Served {
     client: Client,
 }
 
-fn trusting(emulator: &Emulator) -> reqwest::ClientBuilder {
-    let authority = reqwest::Certificate::from_pem(&std::fs::read(emulator.ca_file()).unwrap()).unwrap();
+pub fn client() -> reqwest::ClientBuilder {
     #[expect(deprecated, reason = "the workspace's Cargo.toml says why it is ring")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    Client::builder().tls_certs_only([authority]).no_proxy()
+    Client::builder()
+}
+
+pub fn trusting(emulator: &Emulator) -> reqwest::ClientBuilder {
+    let authority = reqwest::Certificate::from_pem(&std::fs::read(emulator.ca_file()).unwrap()).unwrap();
+    client().tls_certs_only([authority]).no_proxy()
 }
 
 impl Served {
@@ -149,7 +153,8 @@ async fn a_client_follows_events_from_a_snapshot_and_disturbs_the_fleet() {
     );
     served.control(Method::POST, "health", json!({"set": "web", "instance": "1", "health": "unhealthy"})).await;
     let events: Value = poll.await.unwrap().unwrap().json().await.unwrap();
-    assert_eq!((&events["events"][0]["kind"], &events["events"][0]["instances"]), (&json!("health"), &json!(["1"])));
+    assert_eq!(events["events"][0]["kind"], "control");
+    assert_eq!((&events["events"][1]["kind"], &events["events"][1]["instances"]), (&json!("health"), &json!(["1"])));
 
     served.control(Method::POST, "capacity", json!({"set": "web", "capacity": 3})).await;
     served.control(Method::POST, "faults", json!({"status": 500})).await;

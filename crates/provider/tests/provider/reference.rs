@@ -13,7 +13,7 @@ const LEGEND: &str = "† marks what azurerm 4.74 lacks. [Differences from azure
 
 fn page(name: &str, doc: &str, body: &str) -> String {
     format!(
-        "---\npage_title: \"{name}\"\ndescription: {doc:?}\n---\n\n<!-- Generated from the field tables: see docs/adding-a-field.md. -->\n\n# {name}\n\n{doc}\n{body}"
+        "---\npage_title: \"{name}\"\ndescription: {doc:?}\n---\n\n<!-- Generated from the field tables: see docs/architecture.md. -->\n\n# {name}\n\n{doc}\n{body}"
     )
 }
 
@@ -88,7 +88,9 @@ fn tables(block: &Block, heading: &str, prefix: &str, inherited: Option<Effect>)
         let last = effect.map_or(String::new(), |effect| format!(" {} |", consequence(field, effect)));
         writeln!(text, "| `{}`{mark} | {} | {} |{last}", field.name, type_of(field), describe(field)).unwrap();
         let path = format!("{prefix}{}", field.name);
-        nested.extend(field.block().map(|inner| tables(inner, &format!("### `{path}`"), &format!("{path}."), effect)));
+        // Every scale set's page has that block.
+        let inner = field.block().filter(|_| path != "policy.rollout");
+        nested.extend(inner.map(|inner| tables(inner, &format!("### `{path}`"), &format!("{path}."), effect)));
     }
     text + &nested
 }
@@ -103,7 +105,7 @@ fn resource_page(resource: &Resource) -> String {
         format!("\n```hcl\nresource \"{name}\" \"example\" {{\n  provider = vmss\n  # the arguments below\n}}\n```\n");
     let who = match family {
         Family::ScaleSet(_) => {
-            " \"A change needs\" is what delivers it to a running instance; [Plans](../plans.md) says who does that."
+            " \"A change needs\" is what delivers it to a running instance; [Rollouts](../rollouts.md#who-moves-the-instances) says who does that."
         }
         _ => "",
     };

@@ -214,7 +214,7 @@ impl Ledger {
     pub fn focus(&self, who: Who) -> Focus {
         let in_doubt = self.open_drift().is_some() || self.instances.values().any(Record::needs_upgrade);
         let parts = self.evidence.clone().filter(|_| in_doubt).unwrap_or_default();
-        Focus { who, parts, members: self.instances.keys().cloned().collect() }
+        Focus { who, parts, members: self.instances.keys().cloned().collect(), early: BTreeSet::new() }
     }
 
     pub(crate) fn records(&self) -> impl Iterator<Item = (&str, &Record)> {

@@ -32,10 +32,11 @@ pub enum Standing {
     Settled {
         proven: bool,
     },
-    /// Someone else's change has harmed instances. It is theirs to mend, and we do not spread it.
+    /// Someone else's change has harmed instances, and the plan warns. It is theirs to mend, and we do not spread it.
     Obstructed,
     /// The change has gone as far as `hold_at_percent` allows.
     Held,
+    /// The plan shows `rollout_pending = true -> false`.
     Unfinished(Reason),
 }
 

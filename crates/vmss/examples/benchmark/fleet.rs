@@ -61,6 +61,8 @@ impl Fleet {
         let mut project = self.create(bench, &azure)?;
         azure.set_scenario(&format!("{THROTTLED}{scenario}"))?;
         project.set(variable, value);
+        project.save_plan("plan")?;
+        azure.wait_an_hour()?;
         let (ended, traffic) = azure.watch(|| {
             let ended = project.try_apply()?;
             azure.wait(AFTERMATH_SECONDS).map(|()| ended)

@@ -1,6 +1,7 @@
 //! The rows about plans.
 
 use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use crate::Bench;
@@ -82,15 +83,16 @@ fn seeded<'a, const N: usize>(
     }
     let create = |index| {
         let created: Value = serde_json::from_str(&azure.arm("PUT", &set_id(index), &model)?)?;
-        Ok(created["properties"]["uniqueId"].as_str().context("a set has no uniqueId")?.to_owned())
+        let unique_id = created["properties"]["uniqueId"].as_str().context("a set has no uniqueId")?;
+        Ok((unique_id.to_owned(), written(&created)?))
     };
-    let unique_ids = (0..sets).map(create).collect::<Result<Vec<_>>>()?;
+    let sets_made = (0..sets).map(create).collect::<Result<Vec<_>>>()?;
     // Terraform's work grows faster than a `count` does, so more than 1,000 sets go into several blocks.
     let count = sets.min(bench.size(1000));
     for project in &mut projects {
         project.set("sets", count);
         project.write("main.tf", &repeated(&project.read("main.tf")?, sets, count)?)?;
-        project.write(STATE, &cloned(&project.read(STATE)?, &unique_ids, count)?)?;
+        project.write(STATE, &cloned(&project.read(STATE)?, &sets_made, count)?)?;
     }
     projects.try_into().ok().context("a project is missing")
 }
@@ -105,13 +107,26 @@ fn repeated(configuration: &str, sets: usize, count: usize) -> Result<String> {
     Ok(variables.to_owned() + &blocks.collect::<String>())
 }
 
-fn cloned(state: &str, unique_ids: &[String], count: usize) -> Result<String> {
+/// When a set's model was written, as our private data holds it.
+fn written(set: &Value) -> Result<i64> {
+    let time = set["properties"]["virtualMachineProfile"]["timeCreated"].as_str().context("a model has no time")?;
+    Ok(time.parse::<jiff::Timestamp>()?.as_microsecond())
+}
+
+/// `sets` has the unique id of each, and when its model was written.
+fn cloned(state: &str, sets: &[(String, i64)], count: usize) -> Result<String> {
     let mut state: Value = serde_json::from_str(state)?;
     let mut resource = state["resources"][0].take();
     let mut pattern = resource["instances"][0].take();
+    let private = String::from_utf8(BASE64_STANDARD.decode(pattern["private"].as_str().unwrap_or_default())?)?;
+    let own_time =
+        serde_json::from_str::<Value>(&private)?["vmss"]["history"]["ledger"]["model"]["written"].to_string();
     let mut resources = Vec::new();
-    for (first, unique_ids) in (0..).step_by(count).zip(unique_ids.chunks(count)) {
-        let instances = unique_ids.iter().enumerate().map(|(index, unique_id)| {
+    for (first, sets) in (0..).step_by(count).zip(sets.chunks(count)) {
+        let instances = sets.iter().enumerate().map(|(index, (unique_id, written))| {
+            if own_time != "null" {
+                pattern["private"] = BASE64_STANDARD.encode(private.replace(&own_time, &written.to_string())).into();
+            }
             pattern["index_key"] = index.into();
             pattern["attributes"]["unique_id"] = unique_id.as_str().into();
             serde_json::from_str::<Value>(&pattern.to_string().replace("web-0", &format!("web-{}", first + index)))

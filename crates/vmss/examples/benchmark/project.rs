@@ -71,9 +71,9 @@ impl<'a> Project<'a> {
         self.terraform(&["apply", "-auto-approve"])
     }
 
-    /// Every resource at once. It may fail.
+    /// Applies the plan that was saved as `plan`, to every resource at once. It may fail.
     pub fn try_apply(&self) -> Result<Ended> {
-        observe(self.command("terraform").args(["apply", "-auto-approve", "-parallelism=200"]))
+        observe(self.command("terraform").args(["apply", "-parallelism=200", "plan"]))
     }
 
     pub fn save_plan(&self, name: &str) -> Result<Usage> {

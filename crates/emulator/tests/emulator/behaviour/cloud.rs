@@ -15,7 +15,7 @@ use vmss_emulator::{Emulator, Options};
 
 use super::traffic::Traffic;
 use crate::azure::scenario;
-use crate::models;
+use crate::{models, server};
 
 const OPT_IN: &str = "VMSS_SPEND_MONEY";
 const COST: &str = "This creates up to 3 Standard_D2s_v5 VMs for up to about half an hour, at your expense";
@@ -76,12 +76,7 @@ impl Cloud {
             .map_or_else(|| std::env::vars().collect(), |emulator| emulator.environment().into_iter().collect());
         let variable = |name: &str| variables.get(name).unwrap_or_else(|| panic!("set {name}")).as_str();
 
-        let mut client = Client::builder();
-        if let Some(emulator) = &emulator {
-            let authority = reqwest::Certificate::from_pem(&std::fs::read(emulator.ca_file()).unwrap()).unwrap();
-            client = client.tls_certs_only([authority]).no_proxy();
-        }
-        let client = client.build().unwrap();
+        let client = emulator.as_ref().map_or_else(server::client, server::trusting).build().unwrap();
         let metadata_url =
             format!("https://{}/metadata/endpoints?api-version=2022-09-01", variable("ARM_METADATA_HOSTNAME"));
         let metadata = send(&runtime, client.get(metadata_url)).body;

@@ -1,6 +1,6 @@
 //! What the provider relies on, checked through ARM alone so that it can run on real Azure too.
 //!
-//! `docs/emulator-coverage.md` has the command and the cost. By default each test starts an emulator.
+//! `docs/evidence.md` has the command and the cost. By default each test starts an emulator.
 
 mod cloud;
 mod moves;

@@ -22,7 +22,7 @@ impl Rounds {
         by_age.sort();
         let due = by_age.into_iter().take(MOST_IN_A_LOOK).map(|(_, id)| id.clone()).collect();
         let who = if self.views.is_empty() { Who::Everyone } else { Who::These(due) };
-        Focus { who, parts, members: self.members.clone() }
+        Focus { who, parts, members: self.members.clone(), early: BTreeSet::new() }
     }
 
     /// Gives each VM that `focus` left out what its last view showed, unless it has changed since.
