@@ -8,7 +8,7 @@ pub fn get<'a>(json: &'a Json, path: &[&str]) -> &'a Json {
 
 /// The member at a dotted path, or null.
 pub fn at<'a>(json: &'a Json, path: &str) -> &'a Json {
-    path.split('.').fold(json, |json, name| &json[name])
+    path.split(['.']).fold(json, |json, name| &json[name])
 }
 
 /// The items of the array at a dotted path; none if it is anything else.

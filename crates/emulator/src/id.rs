@@ -55,7 +55,7 @@ impl Id {
 
     pub fn group(&self) -> Option<Self> {
         let (subscription, group) = (self.subscription(), self.name_in("resourceGroups")?);
-        Some(Self(format!("/subscriptions/{subscription}/resourceGroups/{group}")))
+        Some(Self(["/subscriptions/", subscription, "/resourceGroups/", group].concat()))
     }
 
     /// The spelling of ids in some of Azure's lists.
@@ -111,7 +111,7 @@ impl Id {
     /// Another top-level resource in the same group.
     pub fn sibling(&self, type_name: &str, name: impl fmt::Display) -> Self {
         let group = self.group().unwrap_or_else(|| self.clone());
-        Self(format!("{group}/providers/{type_name}/{name}"))
+        Self([group.as_str(), "/providers/", type_name, "/", &name.to_string()].concat())
     }
 }
 

@@ -58,17 +58,23 @@ pub(crate) trait Json {
     }
 }
 
+/// For paths this short, testing each character is quicker than the search that `split('.')` starts.
+fn members(path: &str) -> impl Iterator<Item = &str> {
+    path.split(['.'])
+}
+
 impl Json for Value {
     fn at(&self, path: &str) -> &Value {
-        path.split('.').fold(self, |value, member| &value[member])
+        members(path)
+            .fold(self, |value, member| value.as_object().and_then(|all| all.get(member)).unwrap_or(&Value::Null))
     }
 
     fn at_mut(&mut self, path: &str) -> Option<&mut Value> {
-        path.split('.').try_fold(self, |value, member| value.get_mut(member))
+        members(path).try_fold(self, |value, member| value.get_mut(member))
     }
 
     fn set(&mut self, path: &str, value: impl Into<Value>) {
-        let place = path.split('.').fold(self, |parent, member| {
+        let place = members(path).fold(self, |parent, member| {
             if !parent.is_object() {
                 *parent = Value::Object(Map::new());
             }

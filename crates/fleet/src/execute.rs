@@ -5,14 +5,17 @@ use std::time::Duration;
 use serde_json::Value as Json;
 use vmss_arm::{Client, Context, Error, ErrorKind, Operation, ResourceId, Stop};
 use vmss_compute::{is_flexible, json};
-use vmss_rollout::{Action, Allowance, Answer, Forecast, Goal, Instance, Ledger, Order, Outcome, Rollout, Step};
+use vmss_rollout::{
+    Action, Allowance, Answer, Fleet, Focus, Forecast, Goal, Instance, Ledger, Order, Outcome, Rollout, Step,
+};
 
 use crate::alerts::{self, Unreadable};
 use crate::flexible::{Early, read_early};
+use crate::last_look::LastLook;
 use crate::observe::{latest_upgrade, observe_after, read_set};
 use crate::orders::{Orders, Writer};
 use crate::waits::{has_nothing_to_cancel, is_upgrade_in_progress};
-use crate::{API_VERSION, Hooks, Surroundings, evidence, hooks, model_of, name_of, parse, progress};
+use crate::{API_VERSION, Surroundings, evidence, hooks, model_of, name_of, parse, progress};
 
 const USER_DATA: &str = "properties.virtualMachineProfile.userData";
 pub(crate) const INQUIRY: Duration = Duration::from_secs(60);
@@ -32,7 +35,7 @@ pub async fn update(
 ) -> Outcome {
     let orders = Orders::new(set, writer, &goal);
     let mut executor =
-        Executor { client, ctx: ctx.clone(), set, orders, surroundings, live: None, seen: Vec::new(), operation: None };
+        Executor { client, ctx: ctx.clone(), set, orders, surroundings, live: None, last_look: None, operation: None };
     let mut rollout = Rollout::new(name_of(set), goal, ledger, promise);
     let (mut current, mut answer) = (Allowance::Apply, None);
     loop {
@@ -64,8 +67,7 @@ struct Executor<'a> {
     surroundings: &'a Surroundings,
     /// The set as last read. Its reads are rationed, so only a look or a write reads it afresh.
     live: Option<Json>,
-    /// The instances of the last look, where there are hooks to tell of them.
-    seen: Vec<Instance>,
+    last_look: Option<LastLook>,
     operation: Option<Operation>,
 }
 
@@ -85,17 +87,7 @@ impl Executor<'_> {
     async fn perform(&mut self, after: Duration, action: &Action) -> Result<Answer, Trouble> {
         let early = self.wait(after, action).await?;
         match action {
-            Action::Look(focus) => {
-                self.live = None;
-                let live = self.take_live().await?;
-                let fleet =
-                    observe_after(self.client, &self.ctx, (self.set, self.live.insert(live)), focus, early).await?;
-                let Hooks { before, after, .. } = &self.surroundings.hooks;
-                if !before.is_empty() || !after.is_empty() {
-                    self.seen.clone_from(&fleet.instances);
-                }
-                Ok(Answer::Fleet(Box::new(fleet)))
-            }
+            Action::Look(focus) => Ok(Answer::Fleet(Box::new(self.look(focus, early).await?))),
             Action::ReadUpgrade => {
                 let live = self.take_live().await?;
                 // A set with no profile has no model to roll.
@@ -123,7 +115,8 @@ impl Executor<'_> {
             Action::RunHook(hook, direction, ids) => {
                 let live = self.take_live().await?;
                 let set = (self.set, &*self.live.insert(live));
-                let instances: Vec<&Instance> = self.seen.iter().filter(|each| ids.contains(&each.id)).collect();
+                let seen = self.last_look.iter().flat_map(|look| &look.fleet.instances);
+                let instances: Vec<&Instance> = seen.filter(|each| ids.contains(&each.id)).collect();
                 let failures =
                     hooks::run(self.client, &self.ctx, set, self.surroundings, (*hook, *direction), &instances);
                 Ok(Answer::HookFailures(failures.await?))
@@ -134,6 +127,20 @@ impl Executor<'_> {
                 Ok(Answer::Findings(evidence::gather(self.client, &self.ctx, set, ids, self.surroundings).await))
             }
         }
+    }
+
+    async fn look(&mut self, focus: &Focus, early: Early) -> Result<Fleet, Trouble> {
+        self.live = None;
+        let live = self.take_live().await?;
+        let set = (self.set, &*self.live.insert(live));
+        if let Some(last) = &self.last_look
+            && let Some(fleet) = last.renewed(self.client, &self.ctx, set, focus).await?
+        {
+            return Ok(fleet);
+        }
+        let fleet = observe_after(self.client, &self.ctx, set, focus, early).await?;
+        self.last_look = Some(LastLook { set: set.1.clone(), fleet: fleet.clone(), taken: self.ctx.elapsed() });
+        Ok(fleet)
     }
 
     /// Spends the end of the wait for a look on the reads that need not come after it.

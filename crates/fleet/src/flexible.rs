@@ -36,7 +36,7 @@ pub async fn read_early(client: &Client, ctx: &Context, id: &ResourceId, focus: 
     Ok(read.filter_map(|(name, vm)| Some((name, vm?))).collect())
 }
 
-fn route_of(set: &ResourceId, name: &str, expand: &str) -> Option<Route> {
+pub fn route_of(set: &ResourceId, name: &str, expand: &str) -> Option<Route> {
     let id = ResourceId::new(set.subscription(), set.resource_group(), MACHINE, name).ok()?;
     Some(id.at(API_VERSION).query("$expand", expand))
 }

@@ -15,6 +15,7 @@ mod evidence;
 mod execute;
 mod flexible;
 mod hooks;
+mod last_look;
 mod likeness;
 mod member;
 mod observe;

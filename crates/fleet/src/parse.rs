@@ -2,7 +2,9 @@
 
 use serde_json::Value as Json;
 use vmss_compute::{PROFILE, capacity, extensions, is_health_type, json};
-use vmss_rollout::{Fleet, Health, Instance, Mode, ModelStatus, PlatformUpgrade, Provisioning, Role, UpgradeStatus};
+use vmss_rollout::{
+    Fleet, Health, Instance, Mode, ModelStatus, PlatformUpgrade, Provisioning, Role, Stamp, UpgradeStatus,
+};
 
 use crate::likeness::{digest, image, mismatch, model_of, stamp};
 
@@ -65,9 +67,13 @@ pub fn fleet<'a>(set: &Json, mut instances: Vec<Instance>, vms: impl Iterator<It
         capacity: capacity(set),
         model: model_of(set),
         instances,
-        as_of: vms.flat_map(report_times).filter_map(stamp).max(),
+        as_of: as_of(vms),
         list_pages: 1,
     }
+}
+
+pub fn as_of<'a>(vms: impl Iterator<Item = &'a Json>) -> Option<Stamp> {
+    vms.flat_map(report_times).filter_map(stamp).max()
 }
 
 /// The guest agent reports every few seconds, so the latest of these is about when the view was made.

@@ -167,6 +167,14 @@ impl Block {
     }
 
     pub(crate) fn item_path(&self, block: &Path, item: &Value, index: usize) -> Path {
+        self.path_by_key(block, self.key_of(item), index)
+    }
+
+    pub(crate) fn key_of<'a>(&self, item: &'a Value) -> Option<&'a Value> {
+        self.key.first().map(|name| item.get(name))
+    }
+
+    pub(crate) fn path_by_key(&self, block: &Path, key: Option<&Value>, index: usize) -> Path {
         let in_list = self.nesting == Nesting::List;
         if self.nesting == Nesting::Single {
             return block.clone();
@@ -174,7 +182,7 @@ impl Block {
         if !self.repeated {
             return block.then(Step::Only { addressable: in_list });
         }
-        let label = match self.key.first().map(|name| item.get(name)) {
+        let label = match key {
             Some(Value::Text(text)) => text.clone(),
             Some(Value::Number(number)) => number.to_string(),
             _ if in_list => return block.then(Step::Index(index)),

@@ -1,5 +1,6 @@
 //! One argument, attribute or block, declared once: its type, format, effect and place in ARM JSON.
 
+use compact_str::CompactString;
 use serde_json::Value as Json;
 
 use crate::block::Block;
@@ -350,7 +351,7 @@ impl Field {
 }
 
 /// A map's entries, without those that a module set to null.
-pub(crate) fn entries(map: &Value) -> impl Iterator<Item = (&String, &Value)> {
+pub(crate) fn entries(map: &Value) -> impl Iterator<Item = (&CompactString, &Value)> {
     let members = if let Value::Map(members) = map { Some(members) } else { None };
     members.into_iter().flatten().filter(|(_, value)| !value.is_null())
 }

@@ -86,8 +86,13 @@ impl<'a> Impact<'a> {
         let backlog = self.history.ledger.backlog();
         let stance = self.resource.stance_on(&changes, self.settings(), (mode, self.features), &backlog, self.ignored);
         let from_present = if is_update { self.resource.delta(&changes, self.prior, self.planned) } else { AN_UPGRADE };
-        let mut change =
-            NewModel { from_present, from_baseline: self.since_baseline(self.planned), ..NewModel::default() };
+        let from_baseline = match self.baseline() {
+            (state, memory) if is_update && state == *self.prior && memory.provenance == self.memory.provenance => {
+                from_present
+            }
+            (state, memory) => self.resource.delta_between(&state, self.planned, self.config, &memory),
+        };
+        let mut change = NewModel { from_present, from_baseline, ..NewModel::default() };
 
         change.restores_secrets = is_update && self.restores_secrets(&changes, stance, mode);
         let custody = self.custody(stance, mode, self.errand(&changes, &change, stance), &backlog);

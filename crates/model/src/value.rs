@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use compact_str::CompactString;
 use serde_json::Value as Json;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -16,14 +17,15 @@ pub enum Value {
     Number(f64),
     Text(String),
     List(Vec<Value>),
-    Map(BTreeMap<String, Value>),
+    /// A state has hundreds of short names, which this type holds without an allocation each.
+    Map(BTreeMap<CompactString, Value>),
 }
 
 pub(crate) static NULL: Value = Value::Null;
 
 impl Value {
     pub fn object<'a>(members: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
-        Value::Map(members.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
+        Value::Map(members.into_iter().map(|(name, value)| (name.into(), value)).collect())
     }
 
     /// A member of this object. Every member of an unknown is unknown.
@@ -173,7 +175,7 @@ impl Value {
             Value::Number(number) => whole(*number).map_or_else(|| Json::from(*number), Json::from),
             Value::Text(text) => Json::String(text.clone()),
             Value::List(items) => items.iter().map(Value::to_json).collect(),
-            Value::Map(members) => members.iter().map(|(name, value)| (name.clone(), value.to_json())).collect(),
+            Value::Map(members) => members.iter().map(|(name, value)| (name.as_str(), value.to_json())).collect(),
         }
     }
 }
@@ -193,7 +195,7 @@ impl From<&Json> for Value {
             Json::String(text) => Value::Text(text.clone()),
             Json::Array(items) => items.iter().map(Value::from).collect(),
             Json::Object(members) => {
-                Value::Map(members.iter().map(|(name, value)| (name.clone(), value.into())).collect())
+                Value::Map(members.iter().map(|(name, value)| (name.into(), value.into())).collect())
             }
         }
     }

@@ -195,7 +195,7 @@ impl Batches {
                 if members.is_empty() || self.soak.is_some() {
                     run.tell(Activity::AwaitingHealth { instances: awaited.iter().cloned().collect() });
                 }
-                (unchanged(members), wait_for(run, self.health.look_again(run.now), awaited))
+                (unchanged(members), keep_watch(run, self.health.look_again(run.now), awaited))
             }
             Choice::Verify(instances) => {
                 let next = Next::now(Action::RunHook(Hook::After, run.leg.direction, instances.clone()));
@@ -204,7 +204,7 @@ impl Batches {
             // It takes the place of the pause.
             Choice::Watch(activity, delay, watched) => {
                 run.tell(activity);
-                (Batch::Choosing, wait_for(run, delay, watched))
+                (Batch::Choosing, keep_watch(run, delay, watched))
             }
             Choice::EndSoak(activity, delay, watched) => {
                 run.tell(activity);
@@ -421,6 +421,12 @@ fn send(members: Vec<String>, request: BatchRequest) -> (Batch, Next) {
 fn wait_for(run: &mut Run, delay: Duration, awaited: BTreeSet<String>) -> Next {
     run.sweep = Sweep::Outdated;
     run.look(delay, Who::These(awaited))
+}
+
+/// The same while we do nothing but wait, which is most of a rollout.
+fn keep_watch(run: &mut Run, delay: Duration, awaited: BTreeSet<String>) -> Next {
+    run.sweep = Sweep::Outdated;
+    run.look(delay, Who::Awaited(awaited))
 }
 
 /// The first work that any of `members` still needs, for all of them that need it.

@@ -44,6 +44,8 @@ pub enum Who {
     #[default]
     Nobody,
     These(BTreeSet<String>),
+    /// The same, in a wait for nothing but these to change. While they have not, the others need not be listed again.
+    Awaited(BTreeSet<String>),
     Everyone,
 }
 
@@ -227,7 +229,7 @@ impl Focus {
     pub fn includes(&self, id: &str) -> bool {
         match &self.who {
             Who::Nobody => false,
-            Who::These(ids) => ids.contains(id),
+            Who::These(ids) | Who::Awaited(ids) => ids.contains(id),
             Who::Everyone => true,
         }
     }

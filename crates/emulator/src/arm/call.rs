@@ -1,10 +1,11 @@
 //! An ARM request as the routes see it, with the conventions that they share: options, paging and ETags.
 
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 
 use crate::error::{Error, Result, require};
 use crate::id::Id;
-use crate::json::Json;
 use crate::message::{Request, Response};
 use crate::world::World;
 
@@ -67,15 +68,15 @@ impl Call<'_> {
         let from = self.request.parameter("$skiptoken").unwrap_or_default();
         let mut items = items.skip_while(|(key, _)| *key < from);
         let shown = items.by_ref().take(world.scenario.unknowns.page_size.get());
-        let mut page = json!({});
-        page.set("value", shown.map(|(_, item)| render(item)).collect::<Vec<_>>());
-        if let Some((next, _)) = items.next() {
+        // Each document is written out and dropped before the next is built, which is much quicker for a long list.
+        let value = shown.filter_map(|(_, item)| to_raw_value(&render(item)).ok()).collect();
+        let next_link = items.next().map(|(next, _)| {
             let kept: Vec<_> =
                 self.request.parameters().filter(|(name, _)| !name.eq_ignore_ascii_case("$skiptoken")).collect();
             let kept = kept.iter().map(|(name, value)| (name.as_ref(), value.as_ref()));
-            page.set("nextLink", self.url(self.request.path(), kept.chain([("$skiptoken", next.as_str())])));
-        }
-        Response::ok(&page)
+            self.url(self.request.path(), kept.chain([("$skiptoken", next.as_str())]))
+        });
+        Response::ok(&Page { next_link, value })
     }
 
     /// Checks `If-Match` and `If-None-Match` against the ETag, which is `None` for a missing resource.
@@ -98,4 +99,12 @@ impl Call<'_> {
             Some(_) => Err(Error::bad_request("The only value of the if-none-match header that is supported is '*'.")),
         }
     }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Page {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_link: Option<String>,
+    value: Vec<Box<RawValue>>,
 }

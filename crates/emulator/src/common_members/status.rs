@@ -37,7 +37,9 @@ pub(crate) fn health(health: Health, time: Time) -> Value {
 }
 
 pub(crate) fn disk(name: &str, time: Time) -> Value {
-    json!({"name": name, "statuses": [provisioning(Provisioning::Succeeded, None, time)]})
+    let mut disk = json!({"name": name});
+    disk.set("statuses", [provisioning(Provisioning::Succeeded, None, time)]);
+    disk
 }
 
 /// Adds what the guest agent reports to an instance view. Each extension comes with its name and state.
@@ -54,12 +56,15 @@ pub(crate) fn add_guest<'a>(
         let kind = [properties.text("publisher"), properties.text("type")].map(Option::unwrap_or_default).join(".");
         let (version, status) = (&properties["typeHandlerVersion"], provisioning(state, None, changed));
         handlers.push(json!({"type": kind, "typeHandlerVersion": version, "status": ready}));
-        reports.push(json!({"name": name, "type": kind, "typeHandlerVersion": version, "statuses": [status]}));
+        let mut report = json!({"name": name, "type": kind, "typeHandlerVersion": version});
+        report.set("statuses", [status]);
+        reports.push(report);
     }
     let mut agent = ready;
     agent.set("message", "Guest Agent is running");
     agent.set("time", now.to_string());
-    view.set("vmAgent", json!({"statuses": [agent], "extensionHandlers": handlers}));
+    view.set("vmAgent.statuses", [agent]);
+    view.set("vmAgent.extensionHandlers", handlers);
     if !reports.is_empty() {
         view.set("extensions", reports);
     }

@@ -97,13 +97,15 @@ impl<'a> Machine<'a> {
 
     /// All but `id`, `type` and what only one orchestration mode shows.
     pub fn document(&self, call: &Call) -> Value {
-        let (instance, model) = (self.instance, self.model());
+        let (instance, model, is_listed) = (self.instance, self.model(), call.id.is_collection());
+        let is_short =
+            is_listed && self.fleet.settings.flexible && !self.world.scenario.unknowns.full_views_in_vm_lists;
         let mut properties = json!({
             "vmId": self.vm_id(), "provisioningState": instance.provisioning(), "timeCreated": instance.created.to_string(),
             "hardwareProfile": {"vmSize": self.size()},
         });
         INHERITED.iter().for_each(|member| properties.copy(member, &model.profile, member));
-        profile::hide_secrets(&mut properties, call.expands("userData") && !call.id.is_collection());
+        profile::hide_secrets(&mut properties, !is_listed && call.expands("userData"));
         if properties.unset("osProfile.computerNamePrefix").is_some() {
             properties.set("osProfile.computerName", self.computer_name());
         }
@@ -113,7 +115,7 @@ impl<'a> Machine<'a> {
         let interfaces = model.interfaces().iter().map(|interface| self.interface_reference(interface));
         properties.set("networkProfile.networkInterfaces", interfaces.collect::<Vec<_>>());
         if call.expands("instanceView") {
-            properties.set("instanceView", self.instance_view());
+            properties.set("instanceView", if is_short { self.short_view() } else { self.instance_view() });
         }
         let mut document = json!({"name": self.name(), "location": self.fleet.settings.location, "etag": self.etag()});
         document.set("properties", properties);
@@ -132,10 +134,8 @@ impl<'a> Machine<'a> {
             document.set("tags", instance.tags.clone());
         }
         if !model.extensions().is_empty() {
-            document.set(
-                "resources",
-                model.extensions().iter().map(|extension| self.extension(extension)).collect::<Vec<_>>(),
-            );
+            let show = |it| if is_short { json!({"id": self.extension_id(it).as_str()}) } else { self.extension(it) };
+            document.set("resources", model.extensions().iter().map(show).collect::<Value>());
         }
         document
     }
@@ -217,29 +217,38 @@ impl<'a> Machine<'a> {
         }
     }
 
+    /// Recorded: even on Uniform, it is beneath a plain VM's id.
+    fn extension_id(&self, extension: &Value) -> Id {
+        self.fleet.id.sibling(MACHINE, self.name()).child("extensions", extension.text("name").unwrap_or_default())
+    }
+
     fn extension(&self, extension: &Value) -> Value {
         let mut document = extension.clone();
         document.unset("properties.protectedSettings");
-        // Recorded: even on Uniform, its id is beneath a plain VM's.
-        let machine = self.fleet.id.sibling(MACHINE, self.name());
-        document.set("id", &machine.child("extensions", extension.text("name").unwrap_or_default()));
+        document.set("id", &self.extension_id(extension));
         document.set("type", format!("{MACHINE}/extensions"));
         document.set("location", self.fleet.settings.location.as_str());
         document.set("properties.provisioningState", self.fleet.extension_state(&self.world.scenario, extension));
         document
     }
 
+    /// As much of the view as a list of plain VMs has.
+    fn short_view(&self) -> Value {
+        let instance = self.instance;
+        let provisioning = status::provisioning(instance.provisioning(), instance.failure.as_deref(), instance.changed);
+        let mut view = json!({"platformFaultDomain": instance.fault_domain});
+        view.set("statuses", [provisioning, status::power(instance.power_state())]);
+        view
+    }
+
     pub fn instance_view(&self) -> Value {
         let (instance, model, now) = (self.instance, self.model(), self.world.now);
         let disks = std::iter::once(model.profile.at("storageProfile.osDisk"))
             .chain(model.profile.items("storageProfile.dataDisks"));
-        let mut view = json!({
-            "platformFaultDomain": instance.fault_domain,
-            "computerName": self.computer_name(),
-            "hyperVGeneration": profile::generation(&model.profile),
-            "disks": disks.map(|disk| status::disk(&self.disk_name(disk), instance.changed)).collect::<Vec<_>>(),
-            "statuses": [status::provisioning(instance.provisioning(), instance.failure.as_deref(), instance.changed), status::power(instance.power_state())],
-        });
+        let mut view = self.short_view();
+        view.set("computerName", self.computer_name());
+        view.set("hyperVGeneration", profile::generation(&model.profile));
+        view.set("disks", disks.map(|disk| status::disk(&self.disk_name(disk), instance.changed)).collect::<Value>());
         if instance.standby {
             view.set("isVMInStandbyPool", true);
         }

@@ -46,11 +46,11 @@ pub(super) fn list(world: &mut World, call: &Call) -> Result<Response> {
     let response = call.page(world, members.chain(plain), |listed| {
         let mut document = match listed {
             Listed::Member(machine) => members::render(&machine, call),
-            Listed::Plain(machine) => resources::render(world, call, machine),
+            Listed::Plain(machine) if world.scenario.unknowns.full_views_in_vm_lists => {
+                resources::render(world, call, machine)
+            }
+            Listed::Plain(machine) => shortened(resources::render(world, call, machine)),
         };
-        if !world.scenario.unknowns.full_views_in_vm_lists {
-            shorten(&mut document);
-        }
         // Recorded: the filtered list spells the group in upper case, in these two ids alone.
         for path in ["id", SET].into_iter().filter(|_| set.is_some()) {
             if let Some(id) = document.text(path).map(Id::new) {
@@ -67,13 +67,14 @@ pub(super) fn list(world: &mut World, call: &Call) -> Result<Response> {
 
 /// Microsoft's Flexible migration docs: a list has the power state, provisioning state and fault domain, and the full
 /// view takes a call for each VM. No recorded list has a VM with extensions, so only their ids are given.
-fn shorten(machine: &mut Value) {
+fn shortened(mut machine: Value) -> Value {
     if let Some(view) = machine.at_mut("properties.instanceView").and_then(Value::as_object_mut) {
         view.retain(|member, _| matches!(member.as_str(), "statuses" | "platformFaultDomain"));
     }
     for extension in machine.items_mut("resources") {
         *extension = json!({"id": extension.at("id")});
     }
+    machine
 }
 
 /// Reads `'virtualMachineScaleSet/id' eq '{id}'`. Reported: Azure needs the quotes.

@@ -98,3 +98,12 @@ async fn damaged_replies_cause_no_panic_and_no_terminal_escapes() {
         }
     }
 }
+
+#[tokio::test]
+async fn many_readers_at_once_never_empty_the_subscriptions_bucket() {
+    let bench = Bench::new(MANUAL, 1, "");
+    let (ctx, group) = (bench.ctx(), bench.id.group_at("2022-09-01"));
+    let reads = futures_util::future::join_all((0..600).map(|_| bench.client.get(&ctx, &group))).await;
+    assert!(reads.into_iter().all(|read| read.unwrap().is_some()));
+    assert!(bench.world().requests_since(0).iter().all(|request| request.status != 429));
+}

@@ -6,6 +6,8 @@ pub mod id;
 pub(crate) mod name;
 pub(crate) mod time_zone;
 
+use compact_str::CompactString;
+
 use crate::format::{Custom, Format, Spelling};
 use crate::value::Value;
 
@@ -25,8 +27,9 @@ pub(crate) const TAGS: Format = Format::Custom(&Custom {
     spelling: Spelling::Exact,
     accepts: |tags| match tags {
         Value::Map(tags) => {
-            let fits =
-                |(name, value): (&String, &Value)| name.chars().count() <= 512 && value.text().chars().count() <= 256;
+            let fits = |(name, value): (&CompactString, &Value)| {
+                name.chars().count() <= 512 && value.text().chars().count() <= 256
+            };
             tags.values().filter(|value| !value.is_null()).count() <= 50 && tags.iter().all(fits)
         }
         _ => true,

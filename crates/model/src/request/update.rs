@@ -1,6 +1,7 @@
 //! One update as a series of writes, each built afresh from what Azure holds at that moment.
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
 use serde_json::Value as Json;
 use vmss_compute::extensions;
@@ -32,7 +33,8 @@ pub struct Update<'a> {
     changes: Vec<Change>,
     /// The inline extensions that are ours to write, in lower case.
     ours: BTreeSet<String>,
-    stages: Vec<Stage>,
+    /// Worked out on demand: most updates are made only for their changes.
+    stages: OnceLock<Vec<Stage>>,
 }
 
 impl<'a> Update<'a> {
@@ -50,20 +52,18 @@ impl<'a> Update<'a> {
         let unread = secrets::assume_unread(&resource.block, &mut assumed, &after, &memory.provenance);
         let changes = resource.changes(&assumed, &after, &unread, memory);
         // Azure refuses to be sent what cannot change, so such a secret is only recorded.
-        let fixed = resource
-            .changes(&before, &after, &[], memory)
-            .into_iter()
-            .filter(|change| change.effect == Effect::Replace);
-        let fixed: Vec<_> = fixed.map(|change| change.path).filter(|path| unread.contains(path)).collect();
-        secrets::replace(&resource.block, &mut before, &after, &fixed, Value::clone);
+        if !unread.is_empty() {
+            let all = resource.changes(&before, &after, &[], memory).into_iter();
+            let fixed = all.filter(|change| change.effect == Effect::Replace && unread.contains(&change.path));
+            let fixed: Vec<_> = fixed.map(|change| change.path).collect();
+            secrets::replace(&resource.block, &mut before, &after, &fixed, Value::clone);
+        }
         let mut ours = &extension_names(prior) ^ &extension_names(planned);
         if let Provenance::Applied { extensions, .. } = applied {
             ours.extend(extensions.iter().cloned());
         }
         let (prior, planned) = (prior.clone(), planned.clone());
-        let mut update = Update { resource, memory, prior, planned, before, after, changes, ours, stages: Vec::new() };
-        update.stages = update.order_stages();
-        update
+        Update { resource, memory, prior, planned, before, after, changes, ours, stages: OnceLock::new() }
     }
 
     /// This update, which also sends those of its unchanged secrets that `is_wanted` picks: Azure may have others.
@@ -90,7 +90,7 @@ impl<'a> Update<'a> {
         let paths: Vec<Path> = extra.map(|change| change.path.clone()).collect();
         secrets::replace(block, &mut self.before, &all.before, &paths, Value::clone);
         secrets::replace(block, &mut self.after, &all.after, &paths, Value::clone);
-        self.stages = self.order_stages();
+        self.stages.take();
         self
     }
 
@@ -146,7 +146,6 @@ impl<'a> Update<'a> {
         let mut undo = Update::new(self.resource, &self.planned, &previous, config, self.memory, applied);
         undo.changes = self.resource.changes(&self.after, &reachable, &[], self.memory);
         (undo.before, undo.after) = (self.after.clone(), reachable);
-        undo.stages = undo.order_stages();
         undo
     }
 
@@ -161,7 +160,7 @@ impl<'a> Update<'a> {
     }
 
     pub fn stages(&self) -> usize {
-        self.stages.len()
+        self.ordered_stages().len()
     }
 
     /// The write for one stage, if it needs one. Fails if someone else has changed what we are changing.
@@ -171,7 +170,7 @@ impl<'a> Update<'a> {
             return Ok(None);
         }
         let mut after = self.after.clone();
-        let request = match self.stages.get(stage) {
+        let request = match self.ordered_stages().get(stage) {
             Some(Stage::Extension(name)) if by_route => self.extension_request(name, live),
             Some(Stage::Resource) => {
                 if by_route {
@@ -187,7 +186,7 @@ impl<'a> Update<'a> {
 
     /// What state should take its secrets from once Azure has accepted the first `accepted` stages.
     pub fn accepted_state(&self, accepted: usize, live: &Json) -> Value {
-        let (done, undone) = self.stages.split_at(accepted.min(self.stages.len()));
+        let (done, undone) = self.ordered_stages().split_at(accepted.min(self.stages()));
         let resource_done = !undone.iter().any(|stage| matches!(stage, Stage::Resource));
         let (mut state, other, exceptions) = if resource_done {
             (self.planned.clone(), &self.prior, undone)
@@ -261,8 +260,10 @@ impl<'a> Update<'a> {
         Some(Edit { extension: Some(name.to_owned()), ..request })
     }
 
-    fn order_stages(&self) -> Vec<Stage> {
-        let (base, new) = self.encodings(&self.after);
-        stages::in_order(&self.before, &self.after, base != new)
+    fn ordered_stages(&self) -> &[Stage] {
+        self.stages.get_or_init(|| {
+            let (base, new) = self.encodings(&self.after);
+            stages::in_order(&self.before, &self.after, base != new)
+        })
     }
 }

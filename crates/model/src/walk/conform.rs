@@ -14,15 +14,15 @@ impl Block {
             Value::Null | Value::Unknown => return Ok(value),
             _ => return Err("the value is not an object".into()),
         };
-        if !given.keys().all(|name| self.field(name).is_some()) {
-            given.retain(|name, _| self.field(name).is_some());
-        }
         for field in &self.fields {
             let wrong = |why| format!("in {}, {why}", field.name);
             match given.get_mut(field.name) {
                 Some(slot) => *slot = conform(field, std::mem::take(slot)).map_err(wrong)?,
-                None => drop(given.insert(field.name.to_owned(), conform(field, Value::Null).map_err(wrong)?)),
+                None => drop(given.insert(field.name.into(), conform(field, Value::Null).map_err(wrong)?)),
             }
+        }
+        if given.len() > self.fields.len() {
+            given.retain(|name, _| self.field(name).is_some());
         }
         Ok(Value::Map(given))
     }

@@ -87,7 +87,7 @@ pub(crate) fn assume_unread(block: &Block, prior: &mut Value, planned: &Value, p
     let mut unread = Vec::new();
     each_pair(block, prior, planned, |block, path, item, planned| {
         for field in block.primary().filter(|field| field.secret && !planned.get(field.name).is_blank()) {
-            let (path, held) = (path.name(field.name), item.get(field.name));
+            let (path, held) = (path().name(field.name), item.get(field.name));
             let lacking = match provenance {
                 _ if held.text() == PLACEHOLDER => true,
                 _ if !held.is_blank() => false,
@@ -148,7 +148,7 @@ pub(crate) fn replace(
 ) {
     each_pair(block, value, other, |block, path, item, other| {
         for field in block.primary().filter(|field| field.secret) {
-            let own = path.name(field.name);
+            let own = path().name(field.name);
             if paths.iter().any(|path| path.overlaps(&own)) {
                 item.set(field.name, choose(other.get(field.name)));
             }
@@ -161,7 +161,7 @@ pub(crate) fn held(block: &Block, value: &mut Value) -> BTreeSet<String> {
     let mut paths = BTreeSet::new();
     each_pair(block, value, &NULL, |block, path, item, _| {
         let set = block.primary().filter(|field| field.secret && !item.get(field.name).is_blank());
-        paths.extend(set.map(|field| path.name(field.name).to_string()));
+        paths.extend(set.map(|field| path().name(field.name).to_string()));
     });
     paths
 }

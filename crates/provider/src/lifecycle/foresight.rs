@@ -6,8 +6,10 @@ use std::time::Duration;
 use serde_json::Value as Json;
 use vmss_arm::Context;
 use vmss_fleet::{AutoscaleSettings, SCALE_SET, model_of, take_census};
-use vmss_model::{Autoscaler, Call, Diagnostic, Family, Features, Impact, Resource, Shape, Value, forecast};
-use vmss_rollout::{Event, Goal, Mode, Resizing};
+use vmss_model::{
+    Autoscaler, Call, Course, Diagnostic, Family, Features, Impact, Resource, Shape, Value, forecast, policy,
+};
+use vmss_rollout::{Event, Forecast, Goal, Mode, Resizing};
 
 use super::{Stored, Transition};
 use crate::Provider;
@@ -42,8 +44,11 @@ impl Provider {
         private.history.ledger.review_for(&goal);
         private.history.keep_baseline(state, &private.memory.provenance);
 
-        let (course, promise) = transition.impact(&self.features, shape.clone()).foresee();
-        if promise.tends_instances() && course.goal.stance.strategy.policy().is_some_and(|it| it.surge_percent > 0) {
+        let surges = |(course, promise): (Course, Forecast)| {
+            promise.tends_instances() && course.goal.stance.strategy.policy().is_some_and(|it| it.surge_percent > 0)
+        };
+        let has_block = [&transition.prior.state, &transition.planned].into_iter().any(|it| policy(it).is_some());
+        if has_block && surges(transition.impact(&self.features, shape.clone()).foresee()) {
             shape.autoscaler = self.autoscaler(ctx, transition.set_id(), shape.count()).await?;
             transition.intent.autoscaler = shape.autoscaler;
         }

@@ -16,10 +16,6 @@ pub fn decode(mut bytes: &[u8]) -> Result<Value, String> {
 }
 
 fn convert(wire: ValueRef) -> Result<Value, String> {
-    let text = |wire: ValueRef| match wire {
-        ValueRef::String(text) => text.into_str().map(str::to_owned).ok_or("a string is not UTF-8"),
-        _ => Err("a key is not a string"),
-    };
     Ok(match wire {
         ValueRef::Nil => Value::Null,
         // Whatever an extension says about an unknown, such as a prefix, is a promise we do not need.
@@ -28,13 +24,23 @@ fn convert(wire: ValueRef) -> Result<Value, String> {
         ValueRef::Integer(number) => number.as_f64().map_or(Value::Null, Value::Number),
         ValueRef::F32(number) => Value::Number(number.into()),
         ValueRef::F64(number) => Value::Number(number),
-        ValueRef::String(_) => Value::Text(text(wire)?),
+        ValueRef::String(_) => text(wire)?.into(),
         ValueRef::Array(items) => Value::List(items.into_iter().map(convert).collect::<Result<_, _>>()?),
         ValueRef::Map(members) => Value::Map(
-            members.into_iter().map(|(key, value)| Ok((text(key)?, convert(value)?))).collect::<Result<_, String>>()?,
+            members
+                .into_iter()
+                .map(|(key, value)| Ok((text(key)?.into(), convert(value)?)))
+                .collect::<Result<_, String>>()?,
         ),
         ValueRef::Binary(_) => return Err("no attribute of ours is binary".into()),
     })
+}
+
+fn text(wire: ValueRef<'_>) -> Result<&str, &'static str> {
+    match wire {
+        ValueRef::String(text) => text.into_str().ok_or("a string is not UTF-8"),
+        _ => Err("a key is not a string"),
+    }
 }
 
 pub fn encode(value: &Value) -> Vec<u8> {

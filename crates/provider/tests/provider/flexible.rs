@@ -102,3 +102,22 @@ fn the_data_source_says_unknown_where_it_cannot_know() {
         assert_eq!(described(set), [json!([false, "stale", "healthy"])]);
     });
 }
+
+#[test]
+fn a_large_set_that_is_read_during_the_wait_still_stops_for_a_death_outside_the_batch() {
+    let start = both(gated_with(json!({ "soak": "PT0S", "on_failure": "Halt" })), json!({ "instances": 210 }));
+    on(&MANUAL[1..], both(start, json!({ "single_placement_group": false })), |lab, set| {
+        let (id, mut canary) = (set.id(), None::<String>);
+        lab.meddle(move |world, sent| {
+            if sent.path.to_lowercase().contains("/manualupgrade") {
+                let first = sent.body["instanceIds"][0].as_str().unwrap().to_owned();
+                if let Some(canary) = &canary {
+                    world.break_instance(&id, canary).unwrap();
+                }
+                canary.get_or_insert(first);
+            }
+        });
+        set.change(image("2.0.0")).apply().fails_with("stopped at batch 2");
+        assert_eq!((set.touched(), lab.was_throttled()), (43, false));
+    });
+}

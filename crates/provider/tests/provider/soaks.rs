@@ -1,5 +1,8 @@
 //! One healthy reading proves little, so a change must stay healthy before it spreads.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use serde_json::json;
@@ -155,5 +158,28 @@ fn new_instances_that_find_no_room_neither_condemn_nor_stop_the_change() {
         lab.story("");
         set.converge();
         assert_eq!(set.healthy(), 4);
+    });
+}
+
+#[test]
+fn a_canary_is_watched_without_listing_the_set_and_the_others_are_read_before_a_batch() {
+    on(&MANUAL, gated_with(json!({ "soak": "PT10M", "max_unhealthy_percent": 20 })), |lab, set| {
+        let (id, others, start) = (set.id(), [7, 8].map(|index| set.instance(index)), lab.world().now());
+        let lists = Arc::new(AtomicUsize::new(0));
+        let counted = lists.clone();
+        lab.meddle(move |world, sent| {
+            let (age, moved) =
+                (world.now().since(start).as_secs(), facts(world).iter().filter(|it| it.reimages > 0).count());
+            if (120..600).contains(&age) && sent.path.eq_ignore_ascii_case(&format!("{id}/virtualMachines")) {
+                counted.fetch_add(1, Relaxed);
+            }
+            if age >= 650 && moved == 1 {
+                others.iter().for_each(|other| world.break_instance(&id, other).unwrap());
+            }
+        });
+        set.change(image("2.0.0")).apply();
+        assert!((1..=3).contains(&lists.load(Relaxed)), "{lists:?}");
+        // Those that fell sick in the soak's last minute have used up the budget, so they go next.
+        assert_eq!(lab.upgrades()[1].1, [7, 8].map(|index| set.instance(index)));
     });
 }

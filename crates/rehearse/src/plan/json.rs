@@ -143,7 +143,7 @@ fn mark_unknown(value: &mut Value, marks: &Json) {
         }
         (Value::Map(members), Json::Object(marks)) => {
             for (name, marks) in marks.iter().filter(|(_, marks)| **marks != false) {
-                mark_unknown(members.entry(name.clone()).or_default(), marks);
+                mark_unknown(members.entry(name.into()).or_default(), marks);
             }
         }
         _ => {}

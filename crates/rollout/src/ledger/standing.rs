@@ -29,9 +29,7 @@ pub enum Duty {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
     /// `proven` says that an instance runs the model and is healthy.
-    Settled {
-        proven: bool,
-    },
+    Settled { proven: bool },
     /// Someone else's change has harmed instances, and the plan warns. It is theirs to mend, and we do not spread it.
     Obstructed,
     /// The change has gone as far as `hold_at_percent` allows.

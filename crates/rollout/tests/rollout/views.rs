@@ -2,7 +2,7 @@
 
 use vmss_rollout::{
     Digest, Fleet, Focus, Health, Instance, Mismatch, Model, ModelStatus, Part, PlatformUpgrade, Provisioning, Stamp,
-    extension_part,
+    Who, extension_part,
 };
 
 use super::azure::{Azure, Machine};
@@ -78,7 +78,7 @@ impl Azure {
 
     fn instance(&self, machine: &Machine, focus: &Focus) -> Instance {
         let (id, is_flexible) = (machine.id.to_string(), self.setup.is_flexible);
-        let is_read = !is_flexible || focus.includes(&id);
+        let is_read = focus.includes(&id) || !(is_flexible || matches!(focus.who, Who::Awaited(_)));
         let setting =
             is_flexible.then(|| (extension_part("health"), is_read.then_some(Digest(machine.model.setting.into()))));
         Instance {

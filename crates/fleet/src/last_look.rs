@@ -1,0 +1,66 @@
+//! Watching a canary without listing its whole set every few seconds.
+
+use std::time::Duration;
+
+use serde_json::Value as Json;
+use vmss_arm::{Client, Context, Error, ResourceId};
+use vmss_compute::is_flexible;
+use vmss_rollout::{Fleet, Focus, Health, Instance, Who};
+
+use crate::{API_VERSION, flexible, parse};
+
+/// After this long the set is listed again, to see what others have done to the instances that are not watched.
+const SHELF_LIFE: Duration = Duration::from_secs(180);
+/// Each costs a request, so for more than this many, or for over a fifth of a set, the list is cheaper.
+const MOST_WATCHED: usize = 4;
+
+pub(crate) struct LastLook {
+    pub set: Json,
+    pub fleet: Fleet,
+    /// By the context's clock.
+    pub taken: Duration,
+}
+
+impl LastLook {
+    /// The same fleet again, if neither the set nor any awaited instance has changed. The others' health is unread, so
+    /// no batch can follow from it.
+    pub async fn renewed(
+        &self,
+        client: &Client,
+        ctx: &Context,
+        (id, set): (&ResourceId, &Json),
+        focus: &Focus,
+    ) -> Result<Option<Fleet>, Error> {
+        let Who::Awaited(awaited) = &focus.who else { return Ok(None) };
+        let is_few = (1..=MOST_WATCHED.min(self.fleet.instances.len() / 5)).contains(&awaited.len());
+        let is_recent = ctx.elapsed() < self.taken + SHELF_LIFE;
+        if !is_few || !is_recent || !self.fleet.has_health_source || *set != self.set {
+            return Ok(None);
+        }
+        let mut fleet = self.fleet.clone();
+        for name in awaited {
+            let route = match is_flexible(set) {
+                true => flexible::route_of(id, name, "instanceView"),
+                false => {
+                    id.at(API_VERSION).item("virtualMachines", name).ok().map(|it| it.query("$expand", "instanceView"))
+                }
+            };
+            let (Some(route), Some(before)) = (route, self.fleet.instances.iter().find(|it| it.id == *name)) else {
+                return Ok(None);
+            };
+            let Some(vm) = client.get(ctx, &route).await? else { return Ok(None) };
+            if !is_unchanged(before, &parse::instance(set, name.clone(), &vm, &vm)) {
+                return Ok(None);
+            }
+            fleet.as_of = fleet.as_of.max(parse::as_of([&vm].into_iter()));
+        }
+        let others = fleet.instances.iter_mut().filter(|instance| !awaited.contains(&instance.id));
+        others.for_each(|instance| instance.health = Health::Unread);
+        Ok(Some(fleet))
+    }
+}
+
+fn is_unchanged(before: &Instance, now: &Instance) -> bool {
+    (before.health, before.provisioning, before.provisioned) == (now.health, now.provisioning, now.provisioned)
+        && (&before.power, before.os_disk, before.mismatch) == (&now.power, now.os_disk, now.mismatch)
+}
