@@ -1,8 +1,7 @@
 //! Terraform values: configurations, plans and states. Sets are lists and objects are maps.
 
-use std::collections::BTreeMap;
-
 use compact_str::CompactString;
+use litemap::LiteMap;
 use serde_json::Value as Json;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,8 +16,8 @@ pub enum Value {
     Number(f64),
     Text(String),
     List(Vec<Value>),
-    /// A state has hundreds of short names, which this type holds without an allocation each.
-    Map(BTreeMap<CompactString, Value>),
+    /// A state has hundreds of short names, and these types hold an object's in one allocation.
+    Map(LiteMap<CompactString, Value>),
 }
 
 pub(crate) static NULL: Value = Value::Null;

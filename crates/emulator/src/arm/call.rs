@@ -1,8 +1,9 @@
 //! An ARM request as the routes see it, with the conventions that they share: options, paging and ETags.
 
-use serde::Serialize;
+use std::cell::RefCell;
+
+use serde::{Serialize, Serializer};
 use serde_json::Value;
-use serde_json::value::{RawValue, to_raw_value};
 
 use crate::error::{Error, Result, require};
 use crate::id::Id;
@@ -67,16 +68,17 @@ impl Call<'_> {
     ) -> Response {
         let from = self.request.parameter("$skiptoken").unwrap_or_default();
         let mut items = items.skip_while(|(key, _)| *key < from);
-        let shown = items.by_ref().take(world.scenario.unknowns.page_size.get());
-        // Each document is written out and dropped before the next is built, which is much quicker for a long list.
-        let value = shown.filter_map(|(_, item)| to_raw_value(&render(item)).ok()).collect();
+        let shown: Vec<_> = items.by_ref().take(world.scenario.unknowns.page_size.get()).collect();
         let next_link = items.next().map(|(next, _)| {
             let kept: Vec<_> =
                 self.request.parameters().filter(|(name, _)| !name.eq_ignore_ascii_case("$skiptoken")).collect();
             let kept = kept.iter().map(|(name, value)| (name.as_ref(), value.as_ref()));
             self.url(self.request.path(), kept.chain([("$skiptoken", next.as_str())]))
         });
-        Response::ok(&Page { next_link, value })
+        Response::ok(&Page {
+            next_link,
+            value: OneByOne(RefCell::new(shown.into_iter().map(|(_, item)| render(item)))),
+        })
     }
 
     /// Checks `If-Match` and `If-None-Match` against the ETag, which is `None` for a missing resource.
@@ -103,8 +105,17 @@ impl Call<'_> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Page {
+struct Page<T> {
     #[serde(skip_serializing_if = "Option::is_none")]
     next_link: Option<String>,
-    value: Vec<Box<RawValue>>,
+    value: T,
+}
+
+/// Writes each document out and drops it before the next is built, which is much quicker for a long list.
+struct OneByOne<I>(RefCell<I>);
+
+impl<I: Iterator<Item = Value>> Serialize for OneByOne<I> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        serializer.collect_seq(&mut *self.0.borrow_mut())
+    }
 }

@@ -79,13 +79,13 @@ impl Telling<'_> {
     /// Microsoft's pages disagree on this.
     fn flex_custom_data(&mut self) {
         let is_flex = self.impact.resource.family == Family::ScaleSet(SetKind::Flex);
-        let is_custom_data = |path: String| path.ends_with("custom_data");
+        let is_first_boot = |path: String| path.ends_with("custom_data") || path.ends_with("admin_password");
         let changes_it =
-            self.course.changes.iter().any(|it| it.effect == Effect::Reimage && is_custom_data(it.path.to_string()));
+            self.course.changes.iter().any(|it| it.effect == Effect::Reimage && is_first_boot(it.path.to_string()));
         if is_flex && changes_it && self.forecast.worst >= Disruption::Reimage {
             self.say(
-                "Whether a reimage brings new custom data to a Flexible set's VMs is not known. Check one afterwards; new \
-                 instances do get it.",
+                "Whether a reimage brings new custom data or a new password to a Flexible set's VMs is not known. \
+                 Check one afterwards; new instances do get it.",
             );
         }
     }

@@ -1,7 +1,5 @@
 //! Fits a value from outside to a table: every attribute present, each of its declared type.
 
-use std::collections::BTreeMap;
-
 use crate::block::{Block, Nesting};
 use crate::field::{Field, Kind, Presence, Role};
 use crate::value::Value;
@@ -55,7 +53,7 @@ fn conform(field: &Field, value: Value) -> Result<Value, String> {
         }
         (Kind::TextMap, Value::Map(members)) => {
             let members = members.into_iter().map(|(name, value)| Ok((name, text(value)?)));
-            Value::Map(members.collect::<Result<BTreeMap<_, _>, String>>()?)
+            Value::Map(members.collect::<Result<_, String>>()?)
         }
         (Kind::Text, value) => text(value)?,
         // Terraform sends a number as text when no binary float is exactly that number.

@@ -164,7 +164,9 @@ fn new_instances_that_find_no_room_neither_condemn_nor_stop_the_change() {
 #[test]
 fn a_canary_is_watched_without_listing_the_set_and_the_others_are_read_before_a_batch() {
     on(&MANUAL, gated_with(json!({ "soak": "PT10M", "max_unhealthy_percent": 20 })), |lab, set| {
-        let (id, others, start) = (set.id(), [7, 8].map(|index| set.instance(index)), lab.world().now());
+        let mut in_order: Vec<String> = (0..10).map(|index| set.instance(index)).collect();
+        in_order.sort();
+        let (id, others, start) = (set.id(), in_order[8..].to_vec(), lab.world().now());
         let lists = Arc::new(AtomicUsize::new(0));
         let counted = lists.clone();
         lab.meddle(move |world, sent| {
@@ -180,6 +182,8 @@ fn a_canary_is_watched_without_listing_the_set_and_the_others_are_read_before_a_
         set.change(image("2.0.0")).apply();
         assert!((1..=3).contains(&lists.load(Relaxed)), "{lists:?}");
         // Those that fell sick in the soak's last minute have used up the budget, so they go next.
-        assert_eq!(lab.upgrades()[1].1, [7, 8].map(|index| set.instance(index)));
+        let mut second = lab.upgrades()[1].1.clone();
+        second.sort();
+        assert_eq!(second, in_order[8..]);
     });
 }

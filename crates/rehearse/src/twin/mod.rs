@@ -79,7 +79,9 @@ impl Twin {
 }
 
 /// A scenario for a twin, around which nothing exists, and whose clock is the rehearsal's to move.
-pub(crate) fn adapted(scenario: Scenario) -> Scenario {
+pub(crate) fn adapted(mut scenario: Scenario) -> Scenario {
+    // Nobody knows whether it does, and bad custom data does its harm only if so.
+    scenario.unknowns.flex_reimage_brings_custom_data = true;
     let offers_everything =
         scenario.size.is_empty() && scenario.image.is_empty() && scenario.restricted_size.is_empty();
     Scenario { pace: Pace::Jump, allow_dangling_references: true, terms_accepted: true, offers_everything, ..scenario }
