@@ -112,7 +112,7 @@ impl NewSet {
 
     fn tell(&mut self, activity: Activity, ledger: &Ledger) {
         if self.stance.strategy.is_gated() {
-            self.journal.note(activity, ledger, Direction::Forward, None);
+            self.journal.note(activity, || ledger.share(), Direction::Forward, None);
         }
     }
 }

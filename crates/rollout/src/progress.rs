@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ledger::{Ledger, Work};
+use crate::ledger::Work;
 use crate::step::{Action, Direction, Hook, Order};
 use crate::wording;
 
@@ -89,12 +89,16 @@ pub(crate) struct Journal {
 
 impl Journal {
     /// A poll that finds nothing new is no event.
-    pub fn note(&mut self, activity: Activity, ledger: &Ledger, direction: Direction, batch: Option<(usize, usize)>) {
+    pub fn note(
+        &mut self,
+        activity: Activity,
+        share: impl FnOnce() -> (usize, usize),
+        direction: Direction,
+        batch: Option<(usize, usize)>,
+    ) {
         if self.last.replace(activity.clone()).as_ref() != Some(&activity) {
-            let ((moved, total), (batch, batches)) = (ledger.share(), batch.unwrap_or_default());
+            let ((moved, total), (batch, batches)) = (share(), batch.unwrap_or_default());
             let moved = match activity {
-                // Until the model is written, every instance has the latest.
-                Activity::Started | Activity::AwaitingAlerts | Activity::SwitchingToManual | Activity::Writing => 0,
                 Activity::AzureUpgrading { remaining, .. } => total.saturating_sub(remaining),
                 _ => moved,
             };

@@ -192,7 +192,13 @@ impl Run {
     /// A write that concerns no instance is no rollout, and has no events.
     pub fn tell(&mut self, activity: Activity) {
         if self.leg.promise.concerns_instances() {
-            self.journal.note(activity, &self.ledger, self.leg.direction, self.leg.batch);
+            // Until Azure has taken the write, the ledger's latest model is the one that we are leaving.
+            let awaits_write = self.leg.goal.writes.total() > 0 && self.leg.commitment < Commitment::Begun;
+            let share = || match self.ledger.share() {
+                (_, total) if awaits_write => (0, total),
+                share => share,
+            };
+            self.journal.note(activity, share, self.leg.direction, self.leg.batch);
         }
     }
 

@@ -1,9 +1,9 @@
-//! Azure Resource Manager's front door: the token, the subscription guard, faults, throttling,
-//! routing and the request log.
+//! Azure Resource Manager's front door: the token, the subscription guard, faults, throttling and routing.
 
 mod call;
 pub(crate) mod catalog;
 mod faults;
+mod log;
 pub(crate) mod references;
 pub(crate) mod resources;
 mod subscription;
@@ -17,9 +17,7 @@ use percent_encoding::percent_decode_str;
 pub(crate) use call::Call;
 
 use crate::error::{Error, Result, require};
-use crate::events::{EventKind, LoggedRequest};
 use crate::id::Id;
-use crate::json::Json;
 use crate::message::{Delivery, Request, Response};
 use crate::scenario::Effect;
 use crate::world::World;
@@ -36,7 +34,7 @@ pub(crate) fn handle(world: &mut World, request: &Request) -> Response {
     if response.delivery == Delivery::Now && world.scenario.latency_ms > 0 {
         response.delivery = Delivery::After(Duration::from_millis(world.scenario.latency_ms.into()));
     }
-    log(world, request, &response, faulted);
+    log::record(world, request, &response, faulted);
     let request_id = format!("0e9e5700-0000-4000-8000-{:012x}", world.events.last());
     response.with_header("x-ms-request-id", &request_id).with_header("x-ms-correlation-request-id", request_id)
 }
@@ -135,20 +133,4 @@ fn route(world: &mut World, call: &Call) -> Result<Response> {
         }
         _ => Err(call.not_modelled()),
     }
-}
-
-fn log(world: &mut World, request: &Request, response: &Response, faulted: bool) {
-    let error = (response.status >= 400).then(|| response.document());
-    let (path, query) = request.target.split_once('?').unwrap_or((&request.target, ""));
-    let shorten = |text: &str| percent_decode_str(text).decode_utf8_lossy().chars().take(1024).collect();
-    let logged = LoggedRequest {
-        method: shorten(&request.method),
-        path: shorten(path),
-        query: shorten(query),
-        status: response.status,
-        error: error.as_ref().and_then(|document| document.text("error.code").map(String::from)),
-        message: error.as_ref().and_then(|document| Some(document.text("error.message")?.chars().take(1024).collect())),
-        faulted,
-    };
-    world.events.push(world.now, EventKind::Request(logged));
 }

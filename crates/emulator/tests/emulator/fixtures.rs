@@ -7,17 +7,16 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, TableHandle};
 use regex_lite::Regex;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use vmss_emulator::{Health, UpgradeState, World, digest};
 
 use crate::azure::{Azure, flexible, furnish, group, id, machine, pool, subnet, surroundings, uniform, web};
+use crate::keeping::{DATABASE, copy_without_identity};
 use crate::models::{PASSWORD, extension, image, only, rolling, with};
 use crate::persistence::open;
 
-const DATABASE: &str = "world.redb";
 const ANSWERS: &str = "answers.json";
 
 fn fixtures() -> PathBuf {
@@ -164,21 +163,4 @@ fn assert_includes(now: &Value, then: &Value, path: &str) {
         }
         _ => assert_eq!(now, then, "{path}"),
     }
-}
-
-/// Into a new file, since removing the private key would leave it in a free page.
-fn copy_without_identity(from: &Path, to: &Path) {
-    let (source, mut target) = (Database::open(from).unwrap(), Database::create(to).unwrap());
-    let (reading, writing) = (source.begin_read().unwrap(), target.begin_write().unwrap());
-    for table in reading.list_tables().unwrap() {
-        let definition = TableDefinition::<&str, &[u8]>::new(table.name());
-        let mut copy = writing.open_table(definition).unwrap();
-        for (key, value) in reading.open_table(definition).unwrap().iter().unwrap().map(Result::unwrap) {
-            if key.value() != "identity" {
-                copy.insert(key.value(), value.value()).unwrap();
-            }
-        }
-    }
-    writing.commit().unwrap();
-    target.compact().unwrap();
 }

@@ -1,6 +1,7 @@
 //! The emulator against Azure's documented behaviour, and bad input.
 
 mod azure;
+mod keeping;
 mod models;
 mod replay;
 

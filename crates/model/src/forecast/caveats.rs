@@ -85,7 +85,7 @@ impl Telling<'_> {
         if is_flex && changes_it && self.forecast.worst >= Disruption::Reimage {
             self.say(
                 "Whether a reimage brings new custom data or a new password to a Flexible set's VMs is not known. \
-                 Check one afterwards; new instances do get it.",
+                 Check one afterwards, or set surge_percent in a rollout block: new instances do get it.",
             );
         }
     }

@@ -96,6 +96,14 @@ fn with_json_stdout_is_nothing_but_events_and_the_exit_code_is_the_commands() {
 }
 
 #[test]
+fn a_model_that_azure_refuses_is_on_no_instance() {
+    let Some((lab, cli)) = changing_to("2.0.0") else { return };
+    lab.scenario("[[fault]]\nbody_contains = \"2.0.0\"\nstatus = 400");
+    let watched = lab.vmss(&["watch", "--", &cli, "apply", "-auto-approve"]);
+    watched.failed().says("/web: halted, with 0 of 5 on the new model");
+}
+
+#[test]
 #[cfg(unix)]
 fn in_a_terminal_it_draws_a_bar_and_terraform_can_still_ask() {
     let Some((lab, cli)) = changing_to("2.0.0") else { return };

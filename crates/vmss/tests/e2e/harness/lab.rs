@@ -29,13 +29,18 @@ pub struct Lab {
     pub network: Network,
     pub cli: PathBuf,
     workspace: Workspace,
-    _runtime: Runtime,
+    runtime: Runtime,
 }
 
 impl Lab {
     /// With our provider declared in `providers.tf`. `None` if the CLI is missing and the test is skipped.
     pub fn new(cli: Cli) -> Option<Lab> {
-        let lab = Lab::start(cli)?;
+        Lab::with_options(cli, Options::default())
+    }
+
+    /// The same, on an emulator that was started with these options.
+    pub fn with_options(cli: Cli, options: Options) -> Option<Lab> {
+        let lab = Lab::start(cli, options)?;
         lab.write("providers.tf", OURS);
         lab.override_providers(None);
         Some(lab)
@@ -44,7 +49,7 @@ impl Lab {
     /// With the real azurerm too, which costs a second or two in every command.
     pub fn with_azurerm(cli: Cli) -> Option<Lab> {
         let azurerm = peers::azurerm()?;
-        let lab = Lab::start(cli)?;
+        let lab = Lab::start(cli, Options::default())?;
         lab.write("providers.tf", &format!("{OURS}\n{AZURERM}"));
         lab.override_providers(Some(&azurerm));
         Some(lab)
@@ -54,7 +59,7 @@ impl Lab {
     /// Every command then checks azurerm's 374 MB against the lock file, so few tests should use this.
     pub fn installed(cli: Cli) -> Option<Lab> {
         let azurerm = peers::azurerm()?;
-        let lab = Lab::start(cli)?;
+        let lab = Lab::start(cli, Options::default())?;
         lab.vmss(&["install"]).ok();
         let data = if cfg!(windows) { "terraform.d" } else { ".terraform.d" };
         for registry in ["registry.terraform.io", "registry.opentofu.org"] {
@@ -65,14 +70,19 @@ impl Lab {
         Some(lab)
     }
 
-    fn start(cli: Cli) -> Option<Lab> {
+    fn start(cli: Cli, options: Options) -> Option<Lab> {
         let cli = cli.find()?;
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let emulator = runtime.block_on(Emulator::start(Options::default())).unwrap();
+        let emulator = runtime.block_on(Emulator::start(options)).unwrap();
         let network = Network::create(&emulator);
         let workspace = Workspace::new();
         workspace.write("network.tf", &network.locals());
-        Some(Lab { emulator, network, cli, workspace, _runtime: runtime })
+        Some(Lab { emulator, network, cli, workspace, runtime })
+    }
+
+    /// Closes the emulator's state directory.
+    pub fn shut_down(self) {
+        self.runtime.block_on(self.emulator.shutdown());
     }
 
     /// Development overrides need no `init` and no checksums. Modules need `lab.tf(&["get"])`.
