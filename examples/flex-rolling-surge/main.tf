@@ -36,7 +36,8 @@ resource "azurerm_orchestrated_virtual_machine_scale_set" "web" {
 
   # Apply ends only when every instance is current and healthy, or the previous model is back.
   rollout {
-    on_failure = "RollBack"
+    canary_instances = 1
+    on_failure       = "RollBack"
   }
 
   extension {

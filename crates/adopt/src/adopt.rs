@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use hcl_edit::structure::Block;
 
 use crate::Catalog;
@@ -24,12 +24,7 @@ pub enum Machines {
 /// Works out the edits. It writes nothing, and finds nothing to do in a configuration already adopted.
 pub fn adopt(configuration: &Configuration, catalog: &Catalog, machines: Machines) -> Result<Plan> {
     let modules = &configuration.modules;
-    if !configuration.missing.is_empty() {
-        bail!(
-            "cannot see inside {}, which may hold scale sets. Run `terraform init` (or `terraform get`) to download it, then try again.",
-            configuration.missing.join(", "),
-        );
-    }
+    configuration.require_downloads()?;
     let wanted = |resource: &Merged| is_wanted(resource, catalog, machines);
     let involved = involved(modules, &wanted);
     let mut plan = Plan::default();

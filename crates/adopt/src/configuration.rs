@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use crate::change::Plan;
@@ -19,7 +19,7 @@ pub struct Configuration {
     /// The root comes first.
     pub(crate) modules: Vec<Module>,
     /// Calls whose module has not been downloaded, by address.
-    pub(crate) missing: Vec<String>,
+    missing: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,6 +30,16 @@ pub enum Root {
 }
 
 impl Configuration {
+    /// Fails if a module has not been downloaded.
+    pub fn require_downloads(&self) -> Result<()> {
+        ensure!(
+            self.missing.is_empty(),
+            "cannot see inside {}, which may hold scale sets. Run `terraform init` (or `terraform get`) to download it, then try again.",
+            self.missing.join(", "),
+        );
+        Ok(())
+    }
+
     /// Whether an override passes our provider to a download. That stops the next download of it.
     pub fn passes_to_downloads(&self) -> bool {
         self.modules.iter().flat_map(Module::generated).any(Override::is_for_downloads)
@@ -149,7 +159,7 @@ impl Loader {
             file.hidden_from_tofu = names.iter().any(twin);
         }
         self.places.insert(real_dir.clone(), self.modules.len());
-        self.modules.push(Module::new((dir, real_dir), address(key), downloaded, files));
+        self.modules.push(Module::new((dir, real_dir), key.to_owned(), downloaded, files));
         Ok(self.modules.len() - 1)
     }
 }

@@ -11,7 +11,7 @@ use crate::SOURCE;
 use crate::change::Plan;
 use crate::file::{File, literal};
 use crate::generated::{Generated, Override};
-use crate::mirror::{aligned, braces, lost, mirror};
+use crate::mirror::{aligned, braces, lost, mirror, written_secrets};
 use crate::module::{Merged, Module, member, source_of};
 use crate::references::{self, suffix};
 use crate::splice::{Splices, indent_at, inner_indent, opening_line_end};
@@ -101,15 +101,30 @@ impl<'a> Edit<'a> {
                 match ours.filter(|(holder, _)| !holder.name.is_override() || file.name.is_override()) {
                     Some(ours) => self.compare_providers((file, block), ours),
                     None if file.editable => {
-                        let text = format!("\n{}", mirror(file, block));
+                        let text = format!("\n{}", mirror(file, block, &[]));
                         self.splices.insert_after_line(file, file.range(block).end, &text);
                     }
-                    None if file.name.is_override() => {
-                        self.generated.overrides.push((Override::General, file, mirror(file, block)))
-                    }
-                    None => self.generated.primary.push(mirror(file, block)),
+                    None => self.mirror_beside(file, block),
                 }
             }
+        }
+    }
+
+    /// A file of ours is committed, and the one that holds a secret may not be. Nothing in a download is.
+    fn mirror_beside(&mut self, file: &'a File, block: &Block) {
+        let secrets = if self.module.downloaded { Vec::new() } else { written_secrets(block) };
+        if !secrets.is_empty() {
+            self.plan.notes.push(format!(
+                "{} has {} written out, which is not copied to the vmss provider block. Use a variable in both, or the ARM_ environment variable.",
+                file.place(block),
+                secrets.join(" and ")
+            ));
+        }
+        let ours = mirror(file, block, &secrets);
+        if file.name.is_override() {
+            self.generated.overrides.push((Override::General, file, ours));
+        } else {
+            self.generated.primary.push(ours);
         }
     }
 

@@ -114,7 +114,8 @@ fn foreign_blocks(file: &File) -> impl Iterator<Item = String> {
             let only_us = |b: &Block| b.body.len() == 1 && b.body.has_attribute("vmss");
             inner.as_block().is_some_and(only_us)
         }),
-        "resource" if block.has_exact_labels(&guard::RESOURCE) => true,
+        "data" if block.has_exact_labels(&guard::IN_ROOT) => true,
+        "resource" if block.has_exact_labels(&guard::IN_DOWNLOAD) => true,
         "resource" | "data" | "module" => file.name.is_override() && block.body.len() == 1,
         _ => false,
     };

@@ -25,7 +25,7 @@ pub struct Leaver<'a> {
 
 /// `state` is a state file's `resources`.
 pub fn leavers<'a>(configuration: &'a Configuration, state: &'a [Value]) -> Vec<Leaver<'a>> {
-    let (stored, mut all) = (stored(configuration, state), Vec::new());
+    let (stored, mut all) = (stored(configuration, state.iter()), Vec::new());
     for (index, module) in configuration.modules.iter().enumerate() {
         for resource in module.resources().filter(|resource| resource.is_ours() && !resource.is_data()) {
             let instances = stored.get(&(index, resource.address())).cloned().unwrap_or_default();
@@ -35,12 +35,27 @@ pub fn leavers<'a>(configuration: &'a Configuration, state: &'a [Value]) -> Vec<
     all
 }
 
+/// The resources that state has with us, in a download that has not been adopted again. No plan can check those.
+pub fn lapsed(configuration: &Configuration, state: &[Value]) -> Vec<String> {
+    let is_ours = |resource: &&Value| resource["provider"].as_str().is_some_and(|name| name.contains("/vmss/vmss\""));
+    let stored = stored(configuration, state.iter().filter(is_ours));
+    let downloads = configuration.modules.iter().enumerate().filter(|(_, module)| module.downloaded);
+    downloads
+        .flat_map(|(index, module)| module.resources().map(move |resource| (index, resource)))
+        .filter(|(index, resource)| !resource.is_ours() && stored.contains_key(&(*index, resource.address())))
+        .map(|(_, resource)| resource.describe())
+        .collect()
+}
+
 /// The instances of managed resources, by module and address.
-fn stored<'a>(configuration: &Configuration, state: &'a [Value]) -> HashMap<(usize, String), Vec<&'a Value>> {
+fn stored<'a>(
+    configuration: &Configuration,
+    state: impl Iterator<Item = &'a Value>,
+) -> HashMap<(usize, String), Vec<&'a Value>> {
     // One step of `module.a["x.y"].module.b[0]`.
     let step = Regex::new(r#"module\.([^.\[]+)(?:\["(?:[^"\\]|\\.)*"\])?"#).expect("a fixed pattern");
     let mut all = HashMap::<_, Vec<_>>::new();
-    for resource in state.iter().filter(|resource| resource["mode"] == "managed") {
+    for resource in state.filter(|resource| resource["mode"] == "managed") {
         let mut modules = BTreeSet::from([0]);
         for call in step.captures_iter(resource["module"].as_str().unwrap_or_default()) {
             let called = |index: &usize| configuration.modules[*index].calls.get(&call[1]);

@@ -34,7 +34,7 @@ pub use change::{Change, Plan};
 pub use configuration::{Configuration, Root};
 pub use flags::{ProviderFlags, provider_flags};
 pub use hazards::{Hazards, hazards};
-pub use leavers::{Leaver, UNKNOWN, leavers};
+pub use leavers::{Leaver, UNKNOWN, lapsed, leavers};
 pub use undo::undo;
 
 /// The provider's source address.

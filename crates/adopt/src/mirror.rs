@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use hcl_edit::expr::Expression;
 use hcl_edit::structure::{Attribute, Block, Body};
 
 use crate::file::{File, label, nested};
@@ -23,10 +24,27 @@ const ARGUMENTS: [&str; 11] = [
 const ARGUMENT_PREFIXES: [&str; 4] = ["client_", "oidc_", "use_", "msi_"];
 const FEATURES: [&str; 2] = ["virtual_machine", "virtual_machine_scale_set"];
 const FLAG: &str = "skip_import_check_on_create_and_allow_overwriting_existing_resources";
+const SECRETS: [&str; 5] =
+    ["client_secret", "client_certificate", "client_certificate_password", "oidc_token", "oidc_request_token"];
 
-pub fn mirror(file: &File, azurerm: &Block) -> String {
+/// The arguments whose values may hold a secret, and do not just refer to one.
+pub fn written_secrets(azurerm: &Block) -> Vec<&str> {
+    let is_reference = |value: &Expression| match value {
+        // This is how JSON files write every string.
+        Expression::StringTemplate(template) => {
+            let interpolation = template.as_single_element().and_then(|only| only.as_interpolation());
+            interpolation.is_some_and(|it| it.expr.is_traversal())
+        }
+        other => other.is_traversal() || other.is_null(),
+    };
+    let is_written = |name: &&str| azurerm.body.get_attribute(name).is_some_and(|it| !is_reference(&it.value));
+    SECRETS.into_iter().filter(is_written).collect()
+}
+
+pub fn mirror(file: &File, azurerm: &Block, left_out: &[&str]) -> String {
     let indent = inner_indent(file, azurerm);
-    let mut sections = vec![copied(file, arguments(&azurerm.body), &indent)];
+    let wanted = arguments(&azurerm.body).filter(|argument| !left_out.contains(&argument.key.as_str()));
+    let mut sections = vec![copied(file, wanted, &indent)];
     for (block, content) in nested(&azurerm.body, "features") {
         let flags = |indent: &str| {
             let blocks = FEATURES.iter().flat_map(|name| nested(content, name));
@@ -83,10 +101,12 @@ fn copied<'a>(file: &File, arguments: impl Iterator<Item = &'a Attribute>, inden
     aligned(&Vec::from_iter(arguments.map(|argument| (argument.key.as_str(), file.source(&argument.value)))), indent)
 }
 
-/// Lines up the equals signs as `terraform fmt` does: in runs, which a value of several lines ends.
+/// Lines up the equals signs as `terraform fmt` does: in runs, which a value of several lines ends,
+/// unless it is a heredoc.
 pub fn aligned(pairs: &[(impl AsRef<str>, impl AsRef<str>)], indent: &str) -> String {
     let mut lines = Vec::new();
-    for run in pairs.chunk_by(|a, b| !a.1.as_ref().contains('\n') && !b.1.as_ref().contains('\n')) {
+    let is_in_run = |value: &str| !value.contains('\n') || value.starts_with("<<");
+    for run in pairs.chunk_by(|a, b| is_in_run(a.1.as_ref()) && is_in_run(b.1.as_ref())) {
         let width = run.iter().map(|(key, _)| key.as_ref().chars().count()).max().unwrap_or(0);
         lines.extend(run.iter().map(|(key, value)| format!("{indent}{:width$} = {}", key.as_ref(), value.as_ref())));
     }

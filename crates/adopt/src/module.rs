@@ -19,8 +19,8 @@ pub(crate) struct Module {
     pub generated_overrides: Vec<File>,
     /// The modules that each call leads to. One local module, called twice, has two downloads of what it calls.
     pub calls: BTreeMap<String, BTreeSet<usize>>,
-    /// Of the first call that leads to it, such as `module.app`.
-    pub address: String,
+    /// Of the first call that leads to it, as in `modules.json`: `app.fleet`, or empty for the root.
+    pub key: String,
     /// Where `files` have each kind of block, and each block by its header: the file's place, and the block's in it.
     positions: HashMap<Vec<String>, Vec<(usize, usize)>>,
     /// The headers of the blocks in `generated_overrides`.
@@ -44,7 +44,7 @@ pub(crate) struct Merged<'a> {
 }
 
 impl Module {
-    pub fn new((dir, real_dir): (PathBuf, PathBuf), address: String, downloaded: bool, files: Vec<File>) -> Module {
+    pub fn new((dir, real_dir): (PathBuf, PathBuf), key: String, downloaded: bool, files: Vec<File>) -> Module {
         let (generated_overrides, files): (Vec<File>, Vec<File>) =
             files.into_iter().partition(|file| file.name.is_override() && file.is_generated());
         let mut positions = HashMap::<_, Vec<_>>::new();
@@ -57,17 +57,7 @@ impl Module {
             }
         }
         let taken = generated_overrides.iter().flat_map(|file| file.body.blocks()).map(header).collect();
-        Module {
-            dir,
-            real_dir,
-            downloaded,
-            files,
-            generated_overrides,
-            calls: BTreeMap::new(),
-            address,
-            positions,
-            taken,
-        }
+        Module { dir, real_dir, downloaded, files, generated_overrides, calls: BTreeMap::new(), key, positions, taken }
     }
 
     /// Every file that `adopt` wrote here.
@@ -77,7 +67,8 @@ impl Module {
 
     pub fn resources(&self) -> impl Iterator<Item = Merged<'_>> {
         let blocks = |file| File::resources(file).map(move |block| (file, block));
-        self.primary_files().flat_map(blocks).map(|b| self.merge(b))
+        // The only ones in our own files are the guards.
+        self.primary_files().filter(|file| !file.is_generated()).flat_map(blocks).map(|b| self.merge(b))
     }
 
     pub fn module_calls(&self) -> impl Iterator<Item = Merged<'_>> {

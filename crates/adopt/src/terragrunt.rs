@@ -5,7 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use hcl_edit::expr::Expression;
 use hcl_edit::structure::Block;
+use hcl_edit::template::Element;
 
 use crate::adopt::Machines;
 use crate::change::Plan;
@@ -69,8 +71,7 @@ fn units_of_stack(stack: &Path, dir: &Path, home: Option<&Path>, depth: usize, u
         let is_beside =
             block.body.get_attribute("no_dot_terragrunt_stack").is_some_and(|it| it.value.as_bool() == Some(true));
         let generated = if is_beside { dir.join(path) } else { dir.join(GENERATED).join(path) };
-        let source =
-            home.zip(literal(&block.body, "source")).map(|(home, source)| home.join(source)).filter(|it| it.is_dir());
+        let source = home.and_then(|home| local_source(block, home, dir));
         if block.has_ident("stack") {
             units_of_stack(&generated.join(STACK), &generated, source.as_deref(), depth + 1, units)?;
         } else {
@@ -79,6 +80,27 @@ fn units_of_stack(stack: &Path, dir: &Path, home: Option<&Path>, depth: usize, u
         }
     }
     Ok(())
+}
+
+/// The folder that a unit or stack is copied from, if it is here and takes no more than Terragrunt's usual functions.
+fn local_source(block: &Block, home: &Path, dir: &Path) -> Option<PathBuf> {
+    let text_of = |element: &Element| {
+        if let Some(text) = element.as_literal() {
+            return Some(text.to_string());
+        }
+        let here = fs::canonicalize(dir).ok()?;
+        let folder = match element.as_interpolation()?.expr.as_func_call()?.name.name.as_str() {
+            "get_terragrunt_dir" => &here,
+            "get_repo_root" | "get_path_to_repo_root" => here.ancestors().find(|it| it.join(".git").exists())?,
+            _ => return None,
+        };
+        Some(folder.to_string_lossy().into_owned())
+    };
+    let source = match &block.body.get_attribute("source")?.value {
+        Expression::StringTemplate(template) => template.iter().map(text_of).collect::<Option<String>>()?,
+        other => other.as_str()?.to_owned(),
+    };
+    Some(home.join(source)).filter(|folder| folder.is_dir())
 }
 
 impl Unit {
@@ -108,8 +130,14 @@ impl Unit {
                 splices.insert_after_line(file, last.unwrap_or_default(), &lines);
             }
             _ => plan.blockers.push(format!(
-                "{} is generated, or has its terraform block on one line. Where it comes from, add this to that block:\n{}",
+                "{} {}. Add this to its terraform block{}:\n{}",
                 file.path.display(),
+                if self.is_editable {
+                    "has its terraform block on one line"
+                } else {
+                    "is generated from a remote or computed `source`"
+                },
+                if self.is_editable { "" } else { " there" },
                 hook(machines, "  ")
             )),
         }
@@ -130,9 +158,10 @@ impl Unit {
         self.record(splices, plan);
     }
 
-    /// Several units may come from one file.
+    /// Several units may come from one file, by different paths.
     fn record(&self, splices: Splices, plan: &mut Plan) {
-        if !plan.changes.iter().any(|change| change.path == self.file.path) {
+        let own = fs::canonicalize(&self.file.path).ok();
+        if !plan.changes.iter().any(|change| fs::canonicalize(&change.path).ok() == own) {
             plan.changes.extend(splices.into_changes());
         }
     }

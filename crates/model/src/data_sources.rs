@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 
 use crate::block::{Block, fields, many, one};
 use crate::blocks::{PROFILE, common, identity, network, placement, upgrade_policy};
-use crate::field::{Field, Kind, flag, number, text, text_list, under};
+use crate::field::{Field, Kind, flag, number, text, text_list, text_map, under};
 use crate::format::{Format, squeeze};
 use crate::formats::name;
 use crate::json;
@@ -29,6 +29,8 @@ pub enum Subject {
     Set,
     /// What [`placement_in`] makes of the SKU list.
     Placement,
+    /// Files in the working directory, and nothing in Azure.
+    Adoption,
 }
 
 impl DataSource {
@@ -38,7 +40,7 @@ impl DataSource {
 }
 
 pub fn data_sources() -> &'static [DataSource] {
-    static ALL: LazyLock<[DataSource; 3]> = LazyLock::new(|| [any_set(), flexible_set(), placement()]);
+    static ALL: LazyLock<[DataSource; 4]> = LazyLock::new(|| [any_set(), flexible_set(), placement(), adoption()]);
     &*ALL
 }
 
@@ -129,6 +131,17 @@ fn placement() -> DataSource {
         doc: "Where this subscription may place a scale set, read from Azure's SKU list.",
         subject: Subject::Placement,
         block: one(all.into_iter().map(Field::beyond_azurerm)),
+    }
+}
+
+fn adoption() -> DataSource {
+    let files =
+        text_map("files", "For each module, by its key in `modules.json`, a file that `vmss adopt` wrote there.");
+    DataSource {
+        name: "vmss_adoption",
+        doc: "Written by `vmss adopt`. It fails validation, and so every plan, while a downloaded module is back with azurerm.",
+        subject: Subject::Adoption,
+        block: one([files.required().beyond_azurerm()]),
     }
 }
 

@@ -20,6 +20,8 @@ impl Provider {
     pub async fn read_data_source(&self, source: &DataSource, config: &Value) -> Result<Value, Diagnostic> {
         let ctx = self.context(read_timeout(config));
         let (id, found) = match source.subject {
+            // Validation has done its work.
+            Subject::Adoption => return Ok(config.clone()),
             Subject::Placement => self.placement(&ctx, config).await?,
             subject => {
                 let id = self.id_of(&ctx, config, SCALE_SET).await?;

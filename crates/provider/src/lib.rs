@@ -2,6 +2,7 @@
 
 mod actions;
 mod addresses;
+mod adoption;
 mod config;
 mod data_sources;
 mod identity;

@@ -8,8 +8,9 @@ use vmss_model::{Family, Value, policy};
 use vmss_rollout::{OnFailure, Policy};
 
 use crate::job::Job;
-use crate::outcome::{Outcome, Scene};
+use crate::outcome::{Ending, Outcome, Scene};
 use crate::plan::{Action, Order, Owner};
+use crate::report::Rehearsed;
 use crate::subject::Subject;
 use crate::trial::Trial;
 use crate::twin::{Health, Twin};
@@ -22,9 +23,24 @@ pub struct Advice {
     pub arguments: Vec<String>,
     /// The rows of a bad change, with those in place.
     pub outcomes: Vec<Outcome>,
+    /// False if those are only better, and still over the budget or with instances left down.
+    pub mends: bool,
 }
 
-pub(crate) fn find(subject: &Subject, has_health_source: bool, outcomes: &[Outcome]) -> Option<Advice> {
+pub(crate) fn find(subject: &Subject, has_health_source: bool, rehearsed: &Rehearsed) -> Option<Advice> {
+    let mut tried = attempt(subject, has_health_source, OnFailure::RollBack)?;
+    // Not every change can be rolled back: a create cannot, nor one that an earlier apply left in the model.
+    if tried.1.iter().all(|outcome| outcome.ends != Ending::RolledBack) {
+        tried = attempt(subject, has_health_source, OnFailure::Halt)?;
+    }
+    let (arguments, outcomes) = tried;
+    let mends = outcomes.iter().all(|outcome| !outcome.exceeds(rehearsed.budget) && !outcome.leaves_harm());
+    let helps = !arguments.is_empty() && harm(&outcomes) < harm(&rehearsed.outcomes);
+    helps.then_some(Advice { arguments, outcomes, mends })
+}
+
+/// The arguments that were lacking, and the rows of a bad change with them.
+fn attempt(subject: &Subject, has_health_source: bool, on_failure: OnFailure) -> Option<(Vec<String>, Vec<Outcome>)> {
     let (mut twin, mut job, _) = Twin::build(subject, Health::Added).ok()?;
     let mut arguments = Vec::new();
     if !has_health_source {
@@ -32,9 +48,9 @@ pub(crate) fn find(subject: &Subject, has_health_source: bool, outcomes: &[Outco
     }
     if job.owner == Owner::Azurerm {
         job.owner = Owner::Vmss;
-        arguments.push("provider = vmss".to_owned());
+        arguments.push("provider = vmss # run `vmss adopt`, which writes this".to_owned());
     }
-    let gate = add_gate(&mut job, &mut twin.stored.state)?;
+    let gate = add_gate(&mut job, &mut twin.stored.state, on_failure)?;
     if !gate.is_empty() {
         arguments.extend(["rollout {".to_owned()].into_iter().chain(gate).chain(["}".to_owned()]));
     }
@@ -51,19 +67,18 @@ pub(crate) fn find(subject: &Subject, has_health_source: bool, outcomes: &[Outco
         trial = Trial::new(twin, job, None).ok()?;
     }
     let play = |scene| trial.play(scene, None, || None).ok().flatten();
-    let mended = vec![play(Scene::NeverHealthy)?, play(Scene::DiesLate)?];
-    (!arguments.is_empty() && harm(&mended) < harm(outcomes)).then_some(Advice { arguments, outcomes: mended })
+    Some((arguments, vec![play(Scene::NeverHealthy)?, play(Scene::DiesLate)?]))
 }
 
 /// For comparing: the most that are down at once, those left down, and whether an apply was green all the same.
 fn harm(outcomes: &[Outcome]) -> (usize, usize, bool) {
-    let bad = || outcomes.iter().filter(|outcome| matches!(outcome.scene, Scene::NeverHealthy | Scene::DiesLate));
+    let bad = || outcomes.iter().filter(|outcome| outcome.scene.is_bad_change());
     let worst = |figure: fn(&Outcome) -> usize| bad().map(figure).max().unwrap_or(0);
-    (worst(|it| it.most_down), worst(|it| it.down_at_end), bad().any(|it| it.ends == crate::Ending::GreenWithDeadFleet))
+    (worst(|it| it.most_down), worst(|it| it.down_at_end), bad().any(|it| it.ends == Ending::GreenWithDeadFleet))
 }
 
 /// Gives the block's lines that were lacking. A delete goes by the block in `state`.
-fn add_gate(job: &mut Job, state: &mut Value) -> Option<Vec<String>> {
+fn add_gate(job: &mut Job, state: &mut Value, on_failure: OnFailure) -> Option<Vec<String>> {
     let settings = if job.config.is_null() { state } else { &mut job.config };
     let (had, least_soak): (Policy, Duration) = (policy(settings).unwrap_or_default(), Policy::default().soak);
     if policy(settings).is_none() {
@@ -72,7 +87,7 @@ fn add_gate(job: &mut Job, state: &mut Value) -> Option<Vec<String>> {
     }
     let wanted = [
         ("canary_instances", json!(1), had.canary_instances != 1),
-        ("on_failure", json!("RollBack"), had.on_failure != OnFailure::RollBack),
+        ("on_failure", json!("RollBack"), on_failure == OnFailure::RollBack && had.on_failure != on_failure),
         ("soak", json!(format!("PT{}M", least_soak.as_secs() / 60)), had.soak < least_soak),
     ];
     let lacking: Vec<_> = wanted.into_iter().filter(|(_, _, is_lacking)| *is_lacking).collect();

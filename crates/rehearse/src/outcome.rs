@@ -50,15 +50,17 @@ pub struct Outcome {
 }
 
 impl Scene {
-    /// Whether it counts against the budget. An outage or a kill is not the change's doing.
-    pub fn is_bad_change(self) -> bool {
-        matches!(self, Scene::NeverHealthy | Scene::DiesLate | Scene::Own)
+    /// Whether it is one of the two ways in which every change is taken to be bad.
+    pub(crate) fn is_bad_change(self) -> bool {
+        matches!(self, Scene::NeverHealthy | Scene::DiesLate)
     }
 }
 
 impl Outcome {
+    /// An outage or a kill is not the change's doing.
     pub fn exceeds(&self, budget: usize) -> bool {
-        self.scene.is_bad_change() && self.most_down.saturating_sub(self.down_anyway) > budget
+        !matches!(self.scene, Scene::ZoneDown | Scene::Killed)
+            && self.most_down.saturating_sub(self.down_anyway) > budget
     }
 
     pub(crate) fn leaves_harm(&self) -> bool {

@@ -1,7 +1,7 @@
 //! The rehearsal of one change, from its twin to its part of the report.
 
 use vmss_emulator::Scenario;
-use vmss_model::{Family, Value, alert_rule_ids, hook, policy};
+use vmss_model::{Family, PENDING, Value, alert_rule_ids, hook, policy};
 use vmss_rollout::{Hook, Policy};
 
 use crate::azure::Screen;
@@ -10,14 +10,18 @@ use crate::outcome::{Ending, Outcome, Scene};
 use crate::plan::{Action, Order};
 use crate::report::{Kind, Rehearsed, StandIn, Verdict};
 use crate::subject::Subject;
-use crate::trial::{Trial, staying};
+use crate::trial::{LATE_DEATH, Trial, staying};
 use crate::twin::{Health, Twin};
 
 const NO_HEALTH_SOURCE: &str = "The set has no health probe or health extension, so nothing would notice a bad change.";
-const NOBODY_GETS_IT: &str = "No instance gets anything new from this apply, so nothing is supposed to be bad.";
-const NO_ZONES: &str = "The set has no zones, so no zone is supposed to be down.";
+const NOBODY_GETS_IT: &str = "No instance gets anything new from this apply, so there is no row for a bad change.";
+const NO_ZONES: &str = "The set has no zones, so there is no row for a dead one.";
 const HOOKS: &str = "Hooks are not run. Each is taken to pass at once.";
 const ALERTS: &str = "Alerts are taken to stay silent, unless your scenario has an [[alert]].";
+const SOAKED: &str = "Instances have already passed a soak with this change, so the two rows in which it fails early \
+    do not count against the budget.";
+const UNKNOWN_BACKLOG: &str =
+    "It finishes a change that was made outside this resource, and that its twin cannot be given.";
 const NO_MEND: &str = "Neither a canary, a soak nor a rollback would do better.";
 
 pub(crate) fn rehearse(subject: &Subject, own: Option<&Scenario>, screen: Option<&dyn Screen>) -> Rehearsed {
@@ -56,6 +60,9 @@ fn fill(
     rehearsed.instances = trial.start.iter().chain(&trial.end).map(|set| set.capacity).next().unwrap_or(0);
     let staying = staying(&trial.start, &trial.plan, &job);
     rehearsed.budget = (staying * budget_percent(subject, &job) / 100).max(1);
+    if trial.plan.action == Action::Nothing && has_instances_behind(subject) {
+        return Err(UNKNOWN_BACKLOG.to_owned());
+    }
     // If the twin refuses a good change, no row about a bad one would mean anything.
     if let (Some(error), true, true) = (&trial.good.error, is_whole, trial.good.disks_lost == 0) {
         return Err(format!("On the twin, even a good change fails. {error}"));
@@ -68,15 +75,17 @@ fn fill(
     let has = |scene| rehearsed.outcomes.iter().any(|outcome| outcome.scene == scene);
     let (can_be_bad, settings) = (has(Scene::NeverHealthy), settings(subject, &job));
     let has_health_source = trial.end.iter().flat_map(|set| &set.instances).any(|instance| instance.health.is_some());
-    let is_over =
-        !subject.is_on_new_set() && rehearsed.outcomes.iter().any(|outcome| outcome.exceeds(rehearsed.budget));
-    let is_poor = can_be_bad && (is_over || rehearsed.outcomes.iter().any(is_mendable));
+    let is_soaked = trial.spreads_soaked_model() && policy(&settings).is_some_and(|policy| policy.soak >= LATE_DEATH);
+    let counted = || rehearsed.outcomes.iter().filter(|outcome| !(is_soaked && outcome.scene.is_bad_change()));
+    let is_over = !subject.is_on_new_set() && counted().any(|outcome| outcome.exceeds(rehearsed.budget));
+    let is_poor = can_be_bad && (is_over || counted().any(Outcome::leaves_harm));
     rehearsed.has_health_source = can_be_bad.then_some(has_health_source);
     rehearsed.verdict = if is_over { Verdict::OverBudget } else { Verdict::WithinBudget };
-    let advice = is_poor.then(|| crate::advice::find(subject, has_health_source, &rehearsed.outcomes)).flatten();
+    let advice = is_poor.then(|| crate::advice::find(subject, has_health_source, rehearsed)).flatten();
     let notes = [
         (can_be_bad && !has_health_source, NO_HEALTH_SOURCE),
         (!can_be_bad && trial.good.ends != Ending::Halted, NOBODY_GETS_IT),
+        (is_soaked, SOAKED),
         (can_be_bad && !has(Scene::ZoneDown), NO_ZONES),
         (can_be_bad && [Hook::Before, Hook::After].iter().any(|it| !hook(&settings, *it).is_empty()), HOOKS),
         (can_be_bad && !alert_rule_ids(&settings).is_empty(), ALERTS),
@@ -87,8 +96,10 @@ fn fill(
     Ok(())
 }
 
-fn is_mendable(outcome: &Outcome) -> bool {
-    outcome.scene != Scene::Own && outcome.leaves_harm()
+fn has_instances_behind(subject: &Subject) -> bool {
+    let change = subject.change;
+    let is_behind = change.private.as_ref().is_some_and(|private| private.history().ledger.tally().behind > 0);
+    is_behind && change.before.get(PENDING).is_true()
 }
 
 fn settings(subject: &Subject, job: &Job) -> Value {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use vmss_arm::CancellationToken;
 use vmss_emulator::scenario::{BadChange, ZoneOutage};
-use vmss_emulator::{InstanceFacts, Scenario, SetFacts, Time};
+use vmss_emulator::{InstanceFacts, ModelFacts, Scenario, SetFacts, Time};
 use vmss_model::Family;
 
 use crate::azure::{Azure, Client, Cut, Member, State, Viewer};
@@ -16,7 +16,7 @@ use crate::outcome::{Ending, Outcome, Scene};
 use crate::plan::Action;
 use crate::twin::{Twin, adapted};
 
-const LATE_DEATH: Duration = Duration::from_secs(240);
+pub(crate) const LATE_DEATH: Duration = Duration::from_secs(240);
 /// How long the twin is watched once all is at rest, so that a late death shows.
 pub(crate) const AFTERMATH: Duration = Duration::from_secs(300);
 const TOO_LONG: &str = "Its rollout would last for weeks, which is more than a rehearsal follows.";
@@ -76,6 +76,11 @@ impl Trial {
         adapted(Scenario { bad_change: Some(BadChange { models: self.new_models(), lasts }), ..Scenario::default() })
     }
 
+    /// Whether all that it gives instances has already passed a soak on some of them.
+    pub fn spreads_soaked_model(&self) -> bool {
+        self.twin.soaked.as_ref().is_some_and(|soaked| self.new_models().iter().eq([soaked]))
+    }
+
     /// What the change gives instances. A model that the set already had counts only where an instance is rebuilt from
     /// it, as for `triggers`: a scale-out brings nothing new, and a revert brings what is proven.
     fn new_models(&self) -> BTreeSet<String> {
@@ -84,10 +89,10 @@ impl Trial {
         let is_rebuilt = matches!(self.plan.action, Action::Replace(..));
         let worked_on = members(&self.end).filter(|(member, ..)| self.touched.contains(member));
         let models = worked_on.filter_map(|(member, set, instance)| {
-            let digest = &set.models.iter().find(|model| model.number == instance.model)?.digest;
+            let ModelFacts { digest, latest, .. } = set.models.iter().find(|model| model.number == instance.model)?;
             let is_new = match &self.twin.proven {
                 Some(proven) => digest != proven,
-                None => Some(digest) != settled || existed.contains(&member) || is_rebuilt,
+                None => Some(digest) != settled || (*latest && existed.contains(&member)) || is_rebuilt,
             };
             is_new.then(|| digest.clone())
         });

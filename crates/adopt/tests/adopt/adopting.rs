@@ -99,10 +99,7 @@ fn downloaded_modules_get_an_override_file_and_its_loss_is_noticed() {
     let overrides = ".terraform/modules/app/vmss_override.tf";
     assert_has(&adopted[overrides], "\"web\" {\n  provider = vmss\n}");
 
-    assert_has(
-        &adopted["vmss_guard.tf"],
-        &format!("fileexists(\"{overrides}\") ? true : tobool(\"module.app has gone"),
-    );
+    assert_has(&adopted["vmss_guard.tf"], "\"app\" = \"vmss_override.tf\"");
 
     folder.adoption().unwrap().write().unwrap();
     fs::remove_file(folder.0.path().join(overrides)).unwrap();
@@ -149,6 +146,26 @@ fn json_files_are_overridden_and_their_provider_blocks_mirrored() {
     for part in [r#""${lookup(var.ids, "west")}""#, r#""a\"b""#, "roll_instances_when_required = false"] {
         assert_has(&adopted["vmss_provider.tf"], part);
     }
+}
+
+#[test]
+fn a_secret_is_not_copied_to_another_file_and_a_reference_to_one_is() {
+    let login = r#"{"provider": {"azurerm": {
+      "client_secret": "hush", "oidc_token": "${trimspace(\"hush\")}", "client_certificate": "${var.certificate}"
+    }}}"#;
+    for name in ["login.tf.json", "login_override.tf.json"] {
+        let plan = Folder::with(&[(name, login), ("main.tf", SET)]).adoption().unwrap();
+        let written: String = plan.changes.iter().filter_map(|change| change.after.as_deref()).collect();
+        assert!(!written.contains("hush") && written.contains("var.certificate"), "{written}");
+        assert_has(&plan.notes.concat(), "has client_secret and oidc_token written out");
+    }
+}
+
+#[test]
+fn a_heredoc_is_lined_up_with_its_neighbours() {
+    let login = "  client_id     = \"id\"\n  client_secret = <<EOT\nx\nEOT\n  tenant_id     = \"t\"\n";
+    let adopted = Folder::with(&[("main.tf", &format!("provider \"azurerm\" {{\n{login}}}\n{SET}"))]).round_trip();
+    assert_has(&adopted["main.tf"], &format!("provider \"vmss\" {{\n{login}}}"));
 }
 
 #[test]

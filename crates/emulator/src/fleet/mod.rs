@@ -76,7 +76,7 @@ pub(crate) struct Fleet {
     pub befallen: BTreeSet<usize>,
     #[serde(skip)]
     pub progress: Option<ProgressFacts>,
-    #[serde(skip)]
+    #[serde(default)]
     models: models::Models,
     /// How many instances serve, and since when. Unknown until its first step after a restart.
     #[serde(skip)]

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Fleet;
@@ -20,10 +21,11 @@ pub(crate) struct Model {
     pub digest: Arc<str>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Models {
     digests: Vec<Arc<str>>,
     /// Of the builds in use, and of the one that a new instance would get.
+    #[serde(skip)]
     by_build: Vec<(Build, Model)>,
 }
 

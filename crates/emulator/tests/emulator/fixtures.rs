@@ -101,11 +101,10 @@ fn populate(azure: &mut Azure) -> Vec<String> {
 
     let rollout = azure.start("PATCH", &web(""), image("2.0.0"));
     azure.wait(90);
-    let running = [
-        rollout,
-        azure.start("PATCH", &web("-flex"), only("sku.capacity", 2)),
-        azure.start("DELETE", &id("Network/publicIPPrefixes/range"), Value::Null),
-    ];
+    let growth = azure.start("PATCH", &web("-flex"), only("sku.capacity", 2));
+    // Reads lag a write for a moment, and a directory does not keep what they still show.
+    azure.wait(10);
+    let running = [rollout, growth, azure.start("DELETE", &id("Network/publicIPPrefixes/range"), Value::Null)];
     let polls = running.iter().map(|accepted| accepted.header("azure-asyncoperation").unwrap().to_owned());
     let views = [
         "/_vmss/state".into(),

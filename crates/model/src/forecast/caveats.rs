@@ -50,7 +50,7 @@ impl Telling<'_> {
         if forecast.resumes() && forecast.sick > 0 && !goal.leaves_instances_alone() {
             let sick = instances(forecast.sick);
             self.say(format!(
-                "Not healthy now: {sick}. The last change is unfinished until those that it reached are."
+                "Not healthy now: {sick}. The last change is unfinished until every instance that it reached is healthy."
             ));
         }
         if forecast.movable == 0

@@ -103,10 +103,10 @@ pub fn of_postponed_mode(state: &Value) -> Diagnostic {
     Diagnostic::warning(format!("{} stays in Manual mode for now", title(state)), detail)
 }
 
-/// For a plan that moves instances.
+/// Also for a plan that moves no instance, since the next one no longer knows of the block.
 pub fn of_vanished_block(state: &Value, planned: &Value) -> Option<Diagnostic> {
-    let detail = "State has a rollout block, and neither the configuration nor a policy has one now. So this change \
-        reaches the instances with no gate, soak or rollback. If that is not meant, put the block back.";
+    let detail = "State has a rollout block, and neither the configuration nor a policy has one now. So this change and \
+        later ones reach the instances with no gate, soak or rollback. If that is not meant, put the block back.";
     (rollout::policy(state).is_some() && rollout::policy(planned).is_none())
         .then(|| Diagnostic::warning(format!("{} loses its rollout block", title(state)), detail))
 }

@@ -151,6 +151,10 @@ impl Telling<'_> {
     }
 
     fn outside_checks(&mut self, policy: Policy) {
+        // A block that is not known yet is taken to have every check, and may have none.
+        if *self.impact.settings().get("rollout") == Value::Unknown {
+            return;
+        }
         match (policy.checks.before_instance, policy.checks.after_instance) {
             (true, true) => self.say("before_instance and after_instance run for each instance."),
             (true, false) => self.say("before_instance runs for each instance."),

@@ -40,8 +40,7 @@ impl Provider {
 
         let mut planned = self.plan_unfolded(resource, prior, &config, &as_written).await;
         let Stored { state, private } = &mut planned.stored;
-        let moves = private.promise().is_some_and(|promise| promise.by_us.is_some() || promise.by_azure.is_some());
-        planned.diagnostics.extend(vanished_block.filter(|_| moves));
+        planned.diagnostics.extend(vanished_block);
         guard.explain(&forecast::title(state), &mut planned.diagnostics);
         guard.take_out(state);
         let intent = private.intent.get_or_insert_default();

@@ -4,6 +4,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use futures_util::{FutureExt, Stream, stream};
 use vmss_arm::CancellationToken;
+use vmss_model::data_sources::Subject;
 use vmss_model::{Block, Diagnostic};
 
 use super::as_written::AsWritten;
@@ -57,7 +58,15 @@ impl Plugin {
     }
 
     pub async fn validate_data_source(&self, request: wire::Typed) -> wire::Diagnostics {
-        check(convert::data_source(&request.type_name).map(|source| &source.block), request.config)
+        reply!(Diagnostics, {
+            let source = convert::data_source(&request.type_name)?;
+            let config = convert::value(&source.block, request.config.as_ref())?;
+            let mut found = source.block.validate(&config);
+            if source.subject == Subject::Adoption {
+                found.extend(crate::adoption::lost(&config));
+            }
+            wire::Diagnostics { diagnostics: diagnostics(found) }
+        })
     }
 
     pub async fn validate_list(&self, request: wire::Typed) -> wire::Diagnostics {

@@ -190,12 +190,12 @@ fn a_vanished_ceiling_outlasts_a_failed_apply_and_no_other() {
 }
 
 #[test]
-fn a_vanished_block_is_a_warning_where_instances_move() {
+fn a_vanished_block_is_a_warning_whether_or_not_instances_move() {
     on(&AUTOMATIC, json!({}), |lab, set| {
         lab.policies(json!([gated()]));
         set.converge();
         lab.policies(json!([]));
-        set.plan().does(Action::Update).is_silent();
+        set.plan().does(Action::Update).says("loses its rollout block");
         set.change(image("2.0.0")).converge().says("loses its rollout block");
     });
 }

@@ -1,6 +1,6 @@
 //! The report for a pull request. Whatever comes from the plan stands in code, where nothing is markup or a mention.
 
-use super::wording::{ADVICE, ADVICE_REHEARSED, HEADINGS, SOURCE, STAND_INS};
+use super::wording::{ADVICE_REHEARSED, HEADINGS, SOURCE, STAND_INS};
 use super::{Rehearsed, Report};
 use crate::outcome::Outcome;
 
@@ -10,7 +10,7 @@ impl Report {
     /// The worst changes come first, in case a comment is cut short.
     pub fn to_markdown(&self) -> String {
         let mut changes: Vec<_> = self.changes.iter().collect();
-        changes.sort_by_key(|change| std::cmp::Reverse(change.verdict));
+        changes.sort_by_key(|change| std::cmp::Reverse((change.verdict, change.is_destroyed())));
         let head = format!("## What if this change is bad?\n\n**{}**\n\n{SOURCE}", self.conclusion());
         [head].into_iter().chain(changes.into_iter().map(Rehearsed::to_markdown)).collect::<Vec<_>>().join("\n\n")
     }
@@ -29,7 +29,7 @@ impl Rehearsed {
         parts.extend((!notes.is_empty()).then(|| notes.join("\n")));
         parts.extend(self.failures().flat_map(|(heading, error)| [heading, quotation(error)]));
         if let Some(advice) = &self.advice {
-            parts.extend([ADVICE.to_owned(), fenced("hcl", &advice.arguments.join("\n"))]);
+            parts.extend([advice.heading().to_owned(), fenced("hcl", &advice.arguments.join("\n"))]);
             parts.extend([ADVICE_REHEARSED.to_owned(), self.markdown_table(&advice.outcomes)]);
         }
         parts.join("\n\n")

@@ -1,6 +1,6 @@
 //! The report for a terminal.
 
-use super::wording::{ADVICE, ADVICE_REHEARSED, HEADINGS, SOURCE, STAND_INS};
+use super::wording::{ADVICE_REHEARSED, HEADINGS, SOURCE, STAND_INS};
 use super::{Rehearsed, Report};
 use crate::outcome::Outcome;
 
@@ -28,7 +28,8 @@ impl Rehearsed {
         parts.extend(self.failures().map(|(heading, error)| paragraph(&format!("{heading} {error}"))));
         if let Some(advice) = &self.advice {
             let arguments = textwrap::indent(&advice.arguments.join("\n"), "    ");
-            parts.push(format!("  {ADVICE}\n{arguments}\n  {ADVICE_REHEARSED}\n{}", self.text_table(&advice.outcomes)));
+            let (heading, table) = (advice.heading(), self.text_table(&advice.outcomes));
+            parts.push(format!("  {heading}\n{arguments}\n  {ADVICE_REHEARSED}\n{table}"));
         }
         parts.join("\n\n")
     }

@@ -1,13 +1,13 @@
 //! The sentences and figures that the text and the Markdown share.
 
 use super::{Kind, Rehearsed, Report, Verdict};
+use crate::advice::Advice;
 use crate::outcome::Outcome;
 use crate::plan::Owner;
 use crate::trial::AFTERMATH;
 
 pub(super) const SOURCE: &str = "Rehearsed on an emulator, not on Azure. Times are estimates at Azure's usual pace.";
 pub(super) const HEADINGS: [&str; 6] = ["If", "Takes", "Most down", "Disks lost", "Serving", "Ends"];
-pub(super) const ADVICE: &str = "This would mend it:";
 pub(super) const ADVICE_REHEARSED: &str = "Rehearsed with that:";
 pub(super) const STAND_INS: [(bool, &str); 2] =
     [(true, "Not known at plan, and taken to change:"), (false, "Not known at plan, and taken to stay as it is:")];
@@ -28,6 +28,11 @@ impl Report {
         if let failed @ 1.. = count(Verdict::NotRehearsed) {
             sentences.push(format!("{} could not be rehearsed.", of_all(failed)));
         }
+        match self.changes.iter().filter(|change| change.is_destroyed()).count() {
+            0 => {}
+            1 => sentences.push("1 set is destroyed.".to_owned()),
+            sets => sentences.push(format!("{sets} sets are destroyed.")),
+        }
         match all {
             0 => "The plan changes no scale set or extension, so there is nothing to rehearse.".to_owned(),
             _ if sentences.is_empty() => "No change, if bad, would take down more of a set than its budget.".to_owned(),
@@ -36,10 +41,20 @@ impl Report {
     }
 }
 
+impl Advice {
+    pub(super) fn heading(&self) -> &'static str {
+        if self.mends { "This would mend it:" } else { "This would help, though not mend it:" }
+    }
+}
+
 impl Rehearsed {
+    pub(super) fn is_destroyed(&self) -> bool {
+        self.verdict == Verdict::WithinBudget && self.outcomes.is_empty()
+    }
+
     pub(super) fn standing(&self) -> &'static str {
         match self.verdict {
-            Verdict::WithinBudget if self.outcomes.is_empty() => "destroyed",
+            _ if self.is_destroyed() => "destroyed",
             Verdict::WithinBudget => "within budget",
             Verdict::NotRehearsed => "not rehearsed",
             Verdict::OverBudget => "over budget",
@@ -66,6 +81,7 @@ impl Rehearsed {
         match self.action {
             _ if self.verdict == Verdict::NotRehearsed => format!("{what} {who}"),
             _ if self.outcomes.is_empty() => format!("{what} {who} It has {count}."),
+            Kind::Create if self.verdict == Verdict::WithinBudget => format!("{what} {who} The set has {count}."),
             _ => format!("{what} {who} The set has {count}, and a budget of {} down at once.", self.budget),
         }
     }

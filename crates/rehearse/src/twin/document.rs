@@ -74,6 +74,28 @@ pub(super) fn of(subject: &Subject, before: &Value, health: Health, notes: &mut 
     Some(document)
 }
 
+/// Takes the extensions that instances have yet to get out of `set`, and returns each as it is to be written later.
+pub(super) fn postpone(set: &mut Json, names: &[&str]) -> Vec<Json> {
+    let mut all = extensions(set).to_vec();
+    let as_changed = |name: &&str| {
+        let mut extension = all.iter().find(|it| is_named(it, name)).cloned().unwrap_or_else(|| stand_in(name, name));
+        json::set(&mut extension, "properties.forceUpdateTag", "standin");
+        extension
+    };
+    let postponed: Vec<Json> = names.iter().map(as_changed).collect();
+    let awaited: Vec<Json> =
+        all.iter().flat_map(|it| json::items(it, "properties.provisionAfterExtensions")).cloned().collect();
+    let is_needed = |it: &Json| {
+        is_health_type(json::text(it, "properties.type"))
+            || awaited.iter().filter_map(Json::as_str).any(|name| is_named(it, name))
+    };
+    if !postponed.is_empty() {
+        all.retain(|it| is_needed(it) || !names.iter().any(|name| is_named(it, name)));
+        json::set(set, &format!("{PROFILE}.extensionProfile.extensions"), all);
+    }
+    postponed
+}
+
 fn body(resource: &Resource, state: &Value) -> Json {
     resource.create_body(state, &resource.configuration_of(state, state, false).config)
 }

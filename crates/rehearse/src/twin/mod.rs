@@ -32,6 +32,8 @@ pub(crate) struct Twin {
     pub ailing: BTreeSet<Member>,
     /// The model that the set had before any unfinished rollout, if there is one.
     pub proven: Option<String>,
+    /// The model of that rollout, if it has passed a soak and no instance that has it is down.
+    pub soaked: Option<String>,
     pub notes: Vec<String>,
 }
 
@@ -46,7 +48,9 @@ impl Twin {
             None => as_own_arguments(&change.before),
         };
         let mut notes = Vec::new();
-        let document = document::of(subject, &before, health, &mut notes);
+        let mut document = document::of(subject, &before, health, &mut notes);
+        let undelivered = past::undelivered_extensions(subject);
+        let postponed = document.as_mut().map(|set| document::postpone(set, &undelivered)).unwrap_or_default();
 
         let mut rules = [&as_own_arguments(&change.before), &job.config].map(alert_rule_ids).concat();
         rules.dedup();
@@ -71,9 +75,9 @@ impl Twin {
 
         before.set(PENDING, false.into());
         let private = Private::knowing(baseline.map_or_else(|| memory(change, &before), |(_, memory)| memory));
-        let mut twin =
-            Twin { world, stored: Stored { state: before, private }, ailing: BTreeSet::new(), proven: None, notes };
-        past::repeat(&mut twin, subject, &job, &set_id)?;
+        let stored = Stored { state: before, private };
+        let mut twin = Twin { world, stored, ailing: BTreeSet::new(), proven: None, soaked: None, notes };
+        past::repeat(&mut twin, subject, &job, &set_id, postponed)?;
         Ok((twin, job, stand_ins))
     }
 }

@@ -4,6 +4,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::{Value as Json, json};
+use vmss_compute::json;
 use vmss_emulator::InstanceFacts;
 use vmss_model::{Family, Memory, PENDING, Value};
 use vmss_rollout::Tally;
@@ -18,6 +20,7 @@ use crate::trial::Trial;
 
 const UNKNOWN_PAST: &str = "A rollout is unfinished, and this file does not say how far it came, so the twin starts as \
     if it had ended. The saved plan does say: rehearse that.";
+const GONE: &str = "The twin is gone.";
 /// Long enough for every read to show what was done.
 const PAUSE: Duration = Duration::from_secs(60);
 
@@ -33,14 +36,43 @@ pub(super) fn baseline(subject: &Subject) -> Option<(Value, Memory)> {
     Some((state, Memory { provenance: provenance.clone(), ..private.memory().clone() }))
 }
 
-pub(super) fn repeat(twin: &mut Twin, subject: &Subject, job: &Job, set_id: &str) -> Result<(), String> {
+/// Others' extensions that are in the set's model and not yet on every instance.
+pub(super) fn undelivered_extensions<'a>(subject: &Subject<'a>) -> Vec<&'a str> {
+    let private = subject.change.private.as_ref().filter(|_| subject.change.action == Action::Update);
+    let ledger = private.map(|private| &private.history().ledger).filter(|ledger| ledger.tally().behind > 0);
+    ledger.into_iter().flat_map(|ledger| ledger.drifted_extensions()).collect()
+}
+
+/// Writes them as their owner did, and gives them to as many instances as have them.
+fn write_behind_our_back(twin: &mut Twin, set_id: &str, extensions: Vec<Json>, moved: usize) -> Result<(), String> {
+    let set = twin.world.scale_set(set_id).ok_or(GONE)?;
+    for extension in extensions {
+        super::put(&mut twin.world, &format!("{set_id}/extensions/{}", json::text(&extension, "name")), extension)?;
+    }
+    let current = set.instances.iter().filter(|it| it.latest_model && !it.protected_from_actions);
+    let ids: Vec<&str> = current.take(moved).map(|it| it.instance_id.as_str()).collect();
+    if !ids.is_empty() {
+        twin.world.arm("POST", &format!("{set_id}/manualupgrade"), json!({"instanceIds": ids}));
+        twin.world.settle();
+    }
+    Ok(())
+}
+
+/// `postponed` are the [`undelivered_extensions`].
+pub(super) fn repeat(
+    twin: &mut Twin,
+    subject: &Subject,
+    job: &Job,
+    set_id: &str,
+    postponed: Vec<Json>,
+) -> Result<(), String> {
     let change = subject.change;
     let is_pending = change.before.get(PENDING).is_true();
     let Some(private) = change.private.as_ref().filter(|_| job.action != Action::Create) else {
         twin.notes.extend(is_pending.then(|| UNKNOWN_PAST.to_owned()));
         return Ok(());
     };
-    let Tally { moved, harmed, sick, protected } = private.history().ledger.tally();
+    let Tally { moved, harmed, sick, protected, soaked, .. } = private.history().ledger.tally();
     let Some(set) = twin.world.scale_set(set_id) else { return Ok(()) };
     set.instances.iter().rev().take(protected).for_each(|it| _ = twin.world.protect(set_id, &it.instance_id));
 
@@ -70,7 +102,13 @@ pub(super) fn repeat(twin: &mut Twin, subject: &Subject, job: &Job, set_id: &str
         twin.world.set_scenario(super::adapted(Default::default()));
     }
 
-    let set = twin.world.scale_set(set_id).ok_or("The twin is gone.")?;
+    if !postponed.is_empty() {
+        write_behind_our_back(twin, set_id, postponed, moved)?;
+    }
+
+    let set = twin.world.scale_set(set_id).ok_or(GONE)?;
+    let latest = set.models.iter().find(|model| model.latest).map(|model| model.digest.clone());
+    twin.soaked = latest.filter(|_| soaked > 0 && moved > 0 && harmed == 0);
     let is_moved = |instance: &&InstanceFacts| {
         twin.proven.is_some() && set.models.iter().any(|model| model.latest && model.number == instance.model)
     };

@@ -10,6 +10,10 @@ pub struct Tally {
     /// The others that are down.
     pub sick: usize,
     pub protected: usize,
+    /// Those that lack the latest model.
+    pub behind: usize,
+    /// Those that had it when it last passed a soak.
+    pub soaked: usize,
 }
 
 impl Ledger {
@@ -22,6 +26,13 @@ impl Ledger {
             harmed: staying().filter(|record| is_moved(record) && record.is_sick()).count(),
             sick: staying().filter(|record| !is_moved(record) && record.is_sick()).count(),
             protected: self.records().filter(|(_, record)| record.protected).count(),
+            behind: staying().filter(|record| !self.has_everything(record)).count(),
+            soaked: self.soaked.unwrap_or(0),
         }
+    }
+
+    /// The names of others' extensions that have changed since the last finished apply.
+    pub fn drifted_extensions(&self) -> impl Iterator<Item = &str> {
+        self.drift.iter().flat_map(|drift| &drift.extensions).map(String::as_str)
     }
 }

@@ -20,13 +20,17 @@ const PARTLY_CHECKED: &str = "A plan could not run here, so only the arguments t
 
 pub fn undo(args: &Args, configuration: &Configuration) -> Result<Plan> {
     let mut plan = vmss_adopt::undo(configuration, &catalog(&args.dir));
-    let state = if args.skip_state_check || plan.moved.is_empty() {
+    let state = if args.skip_state_check || plan.changes.is_empty() {
         Vec::new()
     } else {
+        configuration.require_downloads()?;
         local_state(&args.dir).or_else(|_| pull_state(args)).context(
             "no file was changed: leaving is checked against state, which could not be read. Run `terraform init` first, or pass --skip-state-check",
         )?
     };
+    plan.blockers.extend(vmss_adopt::lapsed(configuration, &state).iter().map(|resource| {
+        format!("{resource} is in a new download, so leaving cannot be checked. Run `vmss adopt`, then undo again.")
+    }));
     let hazards = vmss_adopt::hazards(configuration, &state);
     plan.blockers.extend(hazards.found);
     plan.notes.extend(hazards.possible);

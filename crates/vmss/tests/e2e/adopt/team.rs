@@ -112,6 +112,7 @@ fn a_module_from_git_is_adopted_guarded_bumped_and_handed_back() {
         lab.shell("planner", forgetful).failed().says("module.app has gone back to azurerm. Run: vmss adopt");
     }
     lab.shell("planner", "vmss adopt --check").exited(3);
+    lab.shell("planner", "vmss adopt --undo").exited(3).says("is in a new download, so leaving cannot be checked");
     lab.shell("planner", &recipe).ok().says("reimages 3 instances");
     lab.shell("applier", "terraform init; terraform apply ../planner/plan.tfplan").failed().says("was rolled back");
     assert_eq!((lab.running("web", "1.0.0"), lab.touched("web")), (3, 1));
@@ -145,7 +146,7 @@ fn a_module_from_git_is_adopted_guarded_bumped_and_handed_back() {
 
 #[test]
 fn the_guard_fails_a_plan_and_no_saved_one_under_opentofu_too() {
-    let Some(lab) = Lab::new(Cli::OpenTofu) else { return };
+    let Some(lab) = Lab::with_azurerm(Cli::OpenTofu) else { return };
     lab.write_fleet_module("module");
     lab.write("module/versions.tf", "");
     lab.run("tar", &["-czf", "app.tar.gz", "-C", "module", "."]).ok();
@@ -156,6 +157,13 @@ fn the_guard_fails_a_plan_and_no_saved_one_under_opentofu_too() {
     lab.tf(&["get"]).ok();
     lab.vmss(&["adopt"]).ok().says("Commit vmss_guard.tf");
     lab.tf(&["plan", "-out=saved"]).ok();
+
+    // Another data folder has downloads of its own, and the same guard.
+    let (guard, elsewhere) = (lab.read("vmss_guard.tf"), "export TF_DATA_DIR=.other; tofu get;");
+    lab.shell(".", &format!("{elsewhere} tofu plan")).failed().says("module.app has gone back to azurerm");
+    lab.shell(".", &format!("{elsewhere} vmss adopt; tofu plan")).ok();
+    assert_eq!(lab.read("vmss_guard.tf"), guard);
+
     fs::rename(
         lab.dir().join(".terraform/modules/app/vmss_override.tf"),
         lab.dir().join(".terraform/modules/app/z_override.tf"),
@@ -163,4 +171,8 @@ fn the_guard_fails_a_plan_and_no_saved_one_under_opentofu_too() {
     .unwrap();
     lab.plan().failed().says("Run: vmss adopt");
     lab.tf(&["apply", "saved"]).ok();
+
+    // Someone else's undo arrives as a commit.
+    fs::remove_file(lab.dir().join("vmss_guard.tf")).unwrap();
+    lab.shell(".", &format!("{elsewhere} tofu plan")).failed().says("Run: vmss adopt --undo");
 }

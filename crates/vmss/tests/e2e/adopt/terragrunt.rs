@@ -111,6 +111,9 @@ fn a_stacks_units_are_adopted_where_they_come_from() {
     live("vmss adopt --undo").ok();
     assert_eq!(lab.read("live/catalog/web/terragrunt.hcl"), template);
 
-    lab.edit("live/prod/terragrunt.stack.hcl", "../catalog", "${get_terragrunt_dir()}/../catalog");
-    live("vmss adopt").exited(3).says("before_hook \"vmss\"");
+    lab.edit("live/prod/terragrunt.stack.hcl", "../catalog", "${dirname(get_terragrunt_dir())}/catalog");
+    live("vmss adopt").exited(3).says("computed `source`").says("before_hook \"vmss\"");
+    lab.edit("live/prod/terragrunt.stack.hcl", "dirname(get_terragrunt_dir())", "get_repo_root()");
+    live("git init -q; vmss adopt").ok();
+    assert!(lab.read("live/catalog/web/terragrunt.hcl").contains("before_hook \"vmss\""));
 }

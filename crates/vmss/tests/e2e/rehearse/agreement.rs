@@ -191,6 +191,8 @@ fn a_held_or_halted_rollout_is_taken_up_where_it_stands() {
     }
     let lost = sets.map(|(_, name, ..)| row(change(&report, name), "good")["disks_lost"].clone());
     assert_eq!(lost, [2, 5, 1]);
+    let held = change(&report, "held");
+    assert!(held["notes"].to_string().contains("already passed a soak") && held["advice"].is_null(), "{held}");
     // A revert brings the model that was proven.
     assert!(change(&report, "faulted")["outcomes"].as_array().unwrap().iter().all(|row| row["if"] != "never_healthy"));
 
@@ -223,4 +225,38 @@ fn an_extension_is_rehearsed_on_its_set_and_a_replacement_as_it_is_made() {
     lab.expect_row(row(change(&report, "host-agent"), "never_healthy"), "host", &moment, &applied);
     let rebuilt = row(change(&report, "rebuilt"), "good");
     assert_eq!(json!([rebuilt["most_down"], rebuilt["disks_lost"], rebuilt["ends"]]), json!([5, 5, "green"]));
+}
+
+#[test]
+fn an_extension_that_waits_in_the_model_is_rehearsed_as_the_sets_change() {
+    let Some(lab) = Lab::new(Cli::Terraform) else { return };
+    lab.declare(&[(LINUX, "host", "Manual")]);
+    lab.add("rollout {}");
+    let settings = "settings = jsonencode({ version = \"2.0.0\" })";
+    lab.write("agent.tf", &extension("agent", &format!("{LINUX}.host")).replace("# extension", settings));
+    lab.apply();
+    let moment = lab.moment();
+    lab.save_plan();
+    let report = lab.report();
+    let host = change(&report, "host");
+    assert!(host["forecast"].to_string().contains("upgrades 5 instances"), "{host}");
+
+    lab.return_to(&moment, NEVER_HEALTHY);
+    let applied = lab.apply_saved();
+    lab.expect_row(row(host, "never_healthy"), "host", &moment, applied.failed());
+}
+
+#[test]
+fn custom_data_that_azurerm_gives_to_no_instance_harms_none() {
+    let Some(lab) = Lab::with_azurerm(Cli::Terraform) else { return };
+    lab.write("main.tf", &set(LINUX, "web", "Rolling").replace("provider            = vmss", "custom_data = \"b2xk\""));
+    lab.apply();
+    lab.change("b2xk", "bmV3");
+    lab.save_plan();
+    let report = lab.report();
+    let web = change(&report, "web");
+    assert_eq!(
+        json!([web["provider"], web["verdict"], row(web, "good")["left_behind"]]),
+        json!(["azurerm", "within_budget", 5])
+    );
 }
