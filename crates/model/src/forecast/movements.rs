@@ -144,6 +144,9 @@ impl<'a> Telling<'a> {
             _ if self.forecast.behind > 0 => {
                 format!("{}This apply may {verb} {count}, {manner}.{loss}", self.behind())
             }
+            _ if self.forecast.reverts => format!(
+                "Instances that never left this model need nothing. If Azure still takes them for stale, it may {verb} {count}, {manner}.{loss}"
+            ),
             _ => format!("Azure may take the write as its cue to {verb} {count}, {manner}.{loss}"),
         });
     }
