@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
-use crate::fleet::{Fleet, Who};
-use crate::forecast::Disruption;
+use crate::fleet::{Fleet, Mode, Who};
+use crate::forecast::{Disruption, WayBack};
 use crate::foresight::{Fate, reassess};
 use crate::ledger::Duty;
 use crate::pace::HEALTH_LAG;
@@ -45,7 +45,8 @@ fn whose_health(run: &Run) -> Who {
     let goal = &run.leg.goal;
     let is_left_alone = goal.leaves_instances_alone();
     let may_be_blamed = goal.stance.duty == Duty::OwnChange || goal.writes.while_stopped > 0;
-    if run.leg.promise.tends_instances() && (!is_left_alone || may_be_blamed) { Who::Everyone } else { Who::Nobody }
+    let may_move = run.leg.promise.tends_instances() && (!is_left_alone || may_be_blamed);
+    if may_move || run.may_release_own_change() { Who::Everyone } else { Who::Nobody }
 }
 
 fn take_in(run: &mut Run, fleet: Fleet) {
@@ -55,16 +56,19 @@ fn take_in(run: &mut Run, fleet: Fleet) {
 }
 
 /// What the program would now do beyond its forecast. Our own batches can leave an instance out, and do so with one
-/// that the plan did not mean to move. Azure's cannot.
+/// that the plan did not mean to move. Azure's cannot, and it moves such a one when it gets the set back.
 fn excess(run: &Run, is_overtaken: bool) -> Option<String> {
     let (goal, promise) = (&run.leg.goal, &run.leg.promise);
     let may_deliver = !goal.leaves_instances_alone() && (promise.tends_instances() || promise.worst > Disruption::None);
-    if is_overtaken && may_deliver && goal.may_cost_disks() {
+    // New instances would get that model, and so would their rollback.
+    let may_go_back = matches!(promise.way_back, WayBack::Open(_));
+    if is_overtaken && (may_deliver || may_go_back) && goal.may_cost_disks() {
         return Some("Someone else changed the set's model since the plan was made.".to_owned());
     }
+    let is_handed_back = goal.staying > 0 && goal.takeover.is_some_and(|takeover| takeover.last != Mode::Manual);
     let suffers_more = |(id, fate): &&(String, Fate)| {
         let allowed = promise.allows(id);
-        fate.by_azure > allowed || (allowed > Disruption::None && fate.by_us > allowed)
+        fate.by_azure > allowed || ((allowed > Disruption::None || is_handed_back) && fate.by_us > allowed)
     };
     let fates = reassess(goal, &run.ledger, promise.scope);
     let affected: Vec<&str> = fates.iter().filter(suffers_more).map(|(id, _)| id.as_str()).collect();

@@ -170,7 +170,12 @@ impl<'a> Foresight<'a> {
             _ => Disruption::None,
         };
         let most = |(id, record): (&str, &Record)| (id.to_owned(), for_all(record).max(self.fate(id).most()));
-        let each: BTreeMap<String, Disruption> = before.records().map(most).collect();
+        let mut each: BTreeMap<String, Disruption> = before.records().map(most).collect();
+        // All are to go, so the plan says nothing of moving any, should an autoscaler's newcomer go in one's place.
+        if goal.staying == 0 && matches!(goal.resizing, Resizing::ByDeletion(_)) {
+            let ours = each.iter_mut().filter(|(id, _)| self.fate(id).by_azure == Disruption::None);
+            ours.for_each(|(_, most)| *most = Disruption::None);
+        }
         let is_behind = |(id, record): &(&str, &Record)| {
             let is_caught_up = self.after.get(id).is_some_and(|after| after.possession == Possession::Spared);
             self.fate(id).most() > Disruption::None
@@ -241,7 +246,7 @@ impl<'a> Foresight<'a> {
     /// How many extra instances are built, and whether some are needed that the count has no room for.
     fn surge(&self) -> (usize, bool) {
         let is_needed = self.goal.limits().surge_percent > 0
-            && self.after.leavers().next().is_none()
+            && (self.after.leavers().next().is_none() || self.after.has_only_useless_extras())
             && (self.queue(0).has_healthy() || self.awaited() > 0);
         (if is_needed { self.goal.surge } else { 0 }, is_needed && self.goal.surge == 0)
     }

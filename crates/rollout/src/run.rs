@@ -189,6 +189,12 @@ impl Run {
             && !self.ledger.movable().any(|(_, record)| record.possession == Possession::Lacks)
     }
 
+    /// A write that asks nothing of instances may still have Azure give them an earlier change of ours, which nobody
+    /// has judged yet.
+    pub fn may_release_own_change(&self) -> bool {
+        self.leg.promise.by_azure.is_some() && self.ledger.has_deferred_change()
+    }
+
     /// A write that concerns no instance is no rollout, and has no events.
     pub fn tell(&mut self, activity: Activity) {
         if self.leg.promise.concerns_instances() {

@@ -77,8 +77,8 @@ impl<'a> Survey<'a> {
 
     /// An instance that the plan said would be moved, and whose move would now do more to it than the plan said.
     pub fn beyond_promise(&self) -> Option<(&'a str, Disruption)> {
-        let needs =
-            self.ledger.movable().map(|(id, record)| (id, disruption_by_us(&self.leg.goal, self.ledger, record)));
+        let staying = self.ledger.movable().filter(|(_, record)| record.stays());
+        let needs = staying.map(|(id, record)| (id, disruption_by_us(&self.leg.goal, self.ledger, record)));
         let exceeds =
             |(id, needed): &(&str, Disruption)| (Disruption::Restart..*needed).contains(&self.leg.promise.allows(id));
         needs.filter(exceeds).find(|_| self.leg.goal.may_cost_disks())
@@ -95,7 +95,7 @@ impl<'a> Survey<'a> {
             // All that is left to do with it is to delete it.
             _ if !record.stays() && queue.is_empty() && !self.ledger.is_on_trial() => None,
             _ if record.blame == Blame::Excused || self.leg.given_up.contains(id) => None,
-            _ if record.blame == Blame::AwaitingCure && takes_the_down => None,
+            _ if record.blame == Blame::AwaitingCure && (takes_the_down || self.in_dead_zones.contains(id)) => None,
             // A rollback does not wait for the bad model to finish installing.
             Some(_) if self.leg.direction == Direction::Back => None,
             _ if record.is_busy() => Some(Ailment::Provisioning),

@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 use vmss_arm::{ResourceId, Secrets};
 use vmss_compute::{OS_DISK, json};
 use vmss_fleet::{Hooks, Surroundings, Write, Writer};
-use vmss_model::{Diagnostic, Edit, PENDING, Requests, Value};
+use vmss_model::{Diagnostic, Edit, Family, PENDING, Requests, Value};
 use vmss_rollout::{Direction, End, Hook, Outcome};
 
 use super::update::{not_shown, read_back};
@@ -105,7 +105,11 @@ pub(super) async fn run(target: &Target<'_>, transition: &Transition<'_>, ground
     if let Some(live) = seen.and_then(|whole| target.within(whole)).filter(|_| failure.is_none()) {
         diagnostics.extend(not_shown(target, &course.requests.unapplied(live)));
     }
+    let is_read = whole.is_ok();
     let mut stored = read_back(&last, whole, basis, &mut diagnostics).await;
+    if failure.is_some() {
+        keep_count_unless_known(transition, &mut stored, is_read);
+    }
 
     let ledger = &stored.private.history.ledger;
     let is_pending = failure.is_some() && (ledger.is_due() || ledger.standing(stance).is_unfinished());
@@ -118,6 +122,17 @@ pub(super) async fn run(target: &Target<'_>, transition: &Transition<'_>, ground
     }
     stored.state.set(PENDING, is_pending.into());
     (Response { stored, diagnostics: failure.into_iter().chain(diagnostics).collect() }, outcome.end)
+}
+
+/// A rollout changes the count in steps of its own, so an accepted write says nothing of it. Nor does the set's
+/// capacity while extra instances are being deleted: it falls before the ledger hears that they are gone.
+fn keep_count_unless_known(transition: &Transition<'_>, stored: &mut Stored, is_read: bool) {
+    let Family::ScaleSet(kind) = transition.resource.family else { return };
+    let [had, wanted] = [&transition.prior.state, &transition.planned].map(|state| state.at(kind.capacity_path()));
+    let is_too_low = stored.state.at(kind.capacity_path()).count() < had.count().min(wanted.count());
+    if !is_read || (is_too_low && stored.private.history.ledger.surplus() > 0) {
+        stored.state.set(kind.capacity_path(), had.clone());
+    }
 }
 
 /// What state should take its secrets and its own arguments from: only what Azure has accepted.

@@ -172,6 +172,11 @@ impl Ledger {
         self.urgency() == Some(Urgency::Due)
     }
 
+    /// A change of ours is in the model, untried, and nobody else's has come on top of it.
+    pub(crate) fn has_deferred_change(&self) -> bool {
+        self.urgency() == Some(Urgency::Deferred) && !self.is_at_baseline() && self.open_drift().is_none()
+    }
+
     fn urgency(&self) -> Option<Urgency> {
         self.change.map(|change| change.state)
     }

@@ -31,12 +31,17 @@ impl Ledger {
         let is_stopped = !fleet.members().any(Instance::is_on);
         let mut known = std::mem::take(&mut self.instances);
         let is_first_look = known.is_empty();
+        let mut images: Vec<_> = known.values().filter_map(|it| Some((it.model, it.image.clone()?))).collect();
+        images.dedup();
         let update = |instance: &Instance| {
             let earlier = known.remove(&instance.id);
             let is_known = earlier.is_some();
             let mut record = earlier.unwrap_or_else(|| self.first_sight(fleet, instance));
             if !is_known {
                 record.suspicion = self.suspicion_at_birth(fleet, instance, is_first_look);
+                if self.is_from_a_passing_model(&record, instance, &images) {
+                    (record.model, record.disk) = (Held::Other, Held::Other);
+                }
             }
             let news = News::of(&record, instance);
             self.note_model(&mut record, fleet, instance, &news);
@@ -82,6 +87,15 @@ impl Ledger {
             provisioned: changed_at.filter(|_| was_here_before).map(|Stamp(time)| Stamp(time.saturating_sub(1))),
             ..Record::default()
         }
+    }
+
+    /// Azure dates only its last write, so a newcomer may have been born with a model that came and went between two
+    /// looks. Its image then differs from the `images` that others of its supposed revision had.
+    fn is_from_a_passing_model(&self, record: &Record, instance: &Instance, images: &[(Held, String)]) -> bool {
+        let mut of_others = images.iter().filter(|(model, _)| *model == record.model).peekable();
+        let is_odd = of_others.peek().is_some() && of_others.all(|(_, image)| Some(image) != instance.image.as_ref());
+        let is_behind = record.model != Held::Revision(self.current.model) || instance.has_other_image_or_size();
+        is_odd && is_behind && instance.image.is_some() && self.drift.is_some()
     }
 
     fn note_model(&self, record: &mut Record, fleet: &Fleet, instance: &Instance, news: &News) {
@@ -200,12 +214,14 @@ impl Ledger {
     fn note_suspicion(&self, record: &mut Record, fleet: &Fleet, instance: &Instance, news: &News) {
         let Some(drift) = self.open_drift().filter(|drift| drift.secrets != Doubt::None) else { return };
         let is_since = instance.provisioned.zip(drift.since).is_none_or(|(provisioned, since)| provisioned >= since);
-        if !news.worked_on || !(is_since || instance.is_busy() || is_sick(fleet, instance)) {
+        let is_recent = is_since || instance.is_busy() || is_sick(fleet, instance);
+        // Azure dates only its last write, so earlier work may still have followed a killed apply's first.
+        if !news.worked_on || !(is_recent || drift.secrets == Doubt::Likely) {
             return;
         }
         // A new image explains a new disk. Where the disk's earlier name is not known, any work may have been a reimage.
-        let was_reimaged =
-            (news.new_disk && !news.new_image) || (drift.secrets == Doubt::Likely && record.os_disk.is_none());
+        let was_reimaged = (news.new_disk && !news.new_image)
+            || (is_recent && drift.secrets == Doubt::Likely && record.os_disk.is_none());
         let is_telling = drift.secrets == Doubt::Likely && (is_sick(fleet, instance) || instance.is_busy());
         let suspicion = match () {
             _ if was_reimaged || is_telling || (news.new_disk && is_sick(fleet, instance)) => Suspicion::Disk,

@@ -116,8 +116,10 @@ impl Ledger {
         let has_grown = stance.strategy.is_gated() && is_ours && self.growth() > 0 && may_surge;
         // Harm that an earlier model did is no reason to keep the present one from the instances.
         let awaits_it = |record: &Record| record.blame == Blame::AwaitingCure && record.needs_upgrade();
-        let is_harmful =
-            self.is_watching() && self.harmed(stance.strategy).any(|(id, _)| !self.get(id).is_some_and(awaits_it));
+        let is_harmful = self.is_watching()
+            && self
+                .harmed(stance.strategy)
+                .any(|(id, ailment)| !ailment.is_passing() && !self.get(id).is_some_and(awaits_it));
         let is_obstructed = !is_ours && is_harmful && self.open_drift().is_some();
         let in_service = self.movable().any(|(_, record)| record.condition != Condition::Evicted);
         Standing::Unfinished(match () {

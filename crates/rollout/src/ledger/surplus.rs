@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ledger, Record, Tenure};
+use super::{Blame, Ledger, Record, Tenure};
 use crate::fleet::{Fleet, Provisioning};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +33,16 @@ impl Ledger {
     /// The instances that are to be deleted.
     pub(crate) fn leavers(&self) -> impl Iterator<Item = (&str, &Record)> {
         self.records().filter(|(_, record)| !record.stays())
+    }
+
+    /// An earlier apply's extra instances are all down, and not for the present change, so none can try that.
+    pub(crate) fn has_only_useless_extras(&self) -> bool {
+        let is_useless = |(_, record): (&str, &Record)| {
+            record.tenure == Tenure::Extra
+                && record.is_sick()
+                && matches!(record.blame, Blame::Excused | Blame::AwaitingCure)
+        };
+        self.is_on_trial() && self.leavers().next().is_some() && self.leavers().all(is_useless)
     }
 
     /// By how much the count has risen behind state's back.
@@ -66,7 +76,7 @@ impl Ledger {
     /// For a forecast: `count` instances will go, the newest as far as the records tell.
     pub(crate) fn suppose_leavers(&mut self, count: usize) {
         let mut staying: Vec<_> = self.instances.iter_mut().filter(|(_, record)| record.stays()).collect();
-        staying.sort_by_key(|(id, record)| std::cmp::Reverse((record.blame == super::Blame::Born, id.len(), *id)));
+        staying.sort_by_key(|(id, record)| std::cmp::Reverse((record.blame == Blame::Born, id.len(), *id)));
         staying.into_iter().take(count).for_each(|(_, record)| record.tenure = Tenure::Leaving);
     }
 

@@ -15,7 +15,7 @@ use crate::goal::Goal;
 use crate::ledger::Ledger;
 use crate::outcome::SetName;
 use crate::pace::{Limits, READ_LAG};
-use crate::program::{Task, tasks};
+use crate::program::{Selection, Task, tasks};
 use crate::progress::{Activity, Progress};
 use crate::report::Report;
 use crate::run::Run;
@@ -37,7 +37,7 @@ pub struct Rollout {
 impl Rollout {
     /// `promise` is the forecast that the plan showed for this goal.
     pub fn new(name: SetName, goal: Goal, ledger: Ledger, promise: Forecast) -> Self {
-        let tasks = tasks(&goal, promise.scope).into();
+        let mut tasks: VecDeque<Task> = tasks(&goal, promise.scope).into();
         let is_judged = promise.tends_instances() || (promise.scope == Scope::Add && goal.strategy().is_gated());
         let may_wake_azure = goal.mode != Mode::Manual && goal.writes.total() > 0;
         let listens = goal.strategy().checks().alerts && promise.tends_instances() && !promise.reverts;
@@ -45,6 +45,10 @@ impl Rollout {
         let opening = [Doing::Waiting(AwaitIdle::new(OnUpgrade::Wait, covers)), Doing::Checking(Check::default())];
         let opening = opening.into_iter().filter(|_| is_judged || may_wake_azure);
         let mut run = Run::new(goal, ledger, promise);
+        if run.may_release_own_change() && !tasks.contains(&Task::Move(Selection::Everyone)) {
+            // Nothing is ours to move, so this is only the gate.
+            tasks.push_back(Task::Move(Selection::Everyone));
+        }
         run.tell(Activity::Started);
         Self {
             run,

@@ -74,7 +74,8 @@ impl Rollout {
         let may_glance = leg.commitment >= Commitment::Begun
             && leg.promise.scope > Scope::Write
             && self.run.now >= self.run.fresh_from;
-        let goes_back = is_wanted && is_its_fault && leg.commitment == Commitment::Changed;
+        let is_forecast = leg.promise.way_back != WayBack::NotWanted;
+        let goes_back = is_wanted && is_forecast && is_its_fault && leg.commitment == Commitment::Changed;
         self.report.note_failure(cause, self.task, &self.run);
         self.tasks.retain(|task| *task == Task::StartOwed && self.run.leg.commitment >= Commitment::Begun);
         self.tasks.extend(self.task.filter(|task| *task == Task::StartOwed && !self.report.is_about_a_start()));

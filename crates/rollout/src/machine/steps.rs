@@ -39,6 +39,10 @@ impl Rollout {
                 let keep = if run.leg.promise.tends_instances() { run.leg.goal.surge } else { 0 };
                 return vec![Doing::Shedding(Shed::new(Some(deletion), keep))];
             }
+            Task::Surge if run.leg.promise.extra > 0 && run.ledger.has_only_useless_extras() => {
+                self.tasks.push_front(Task::Surge);
+                return vec![Doing::Shedding(Shed::new(None, 0))];
+            }
             Task::Surge => surge(run),
             Task::Grow(count) => Some(Order::Grow(count + run.ledger.surplus())),
             Task::Shed if run.ledger.leavers().next().is_none() && run.ledger.surplus() == 0 => None,

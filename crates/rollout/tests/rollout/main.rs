@@ -61,6 +61,25 @@ fn seeded_stories_keep_every_promise() {
 }
 
 #[test]
+fn rare_stories_keep_every_promise_too() {
+    for (seed, about) in [
+        (724_842, "an autoscaler adds an instance to a set that is scaled to none"),
+        (191_660, "an instance is unprotected after the plan of a set that is taken over"),
+        (184_112, "a change of tags wakes Azure, and no rollback was forecast"),
+        (594_163, "someone ships an image after the plan of a scale-out"),
+        (646_897, "a scale-out has Azure spread our own untried change"),
+        (924_476, "someone else's image is on instances that are still starting"),
+        (884_644, "an instance that awaits a cure is in a dead zone"),
+        (330_322, "an extra instance runs another image than it was taken to"),
+        (548_730, "the only extra instance of an earlier apply is sick"),
+        (354_006, "instances were born with a model that came and went"),
+        (499_978, "a killed apply wrote once more after its reimages"),
+    ] {
+        assert_eq!(sweep(seed..seed + 1, None).0, [""; 0], "{about}");
+    }
+}
+
+#[test]
 fn the_referee_objects_when_a_promise_is_broken_on_purpose() {
     for (sabotage, promise) in [
         (Sabotage::ForecastsAfresh, ": 1: "),

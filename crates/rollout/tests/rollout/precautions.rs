@@ -1,5 +1,7 @@
 //! The referee's rules for soaks, holds, surges, drains and the upgrade mode. A breach begins with the rule's name.
 
+use std::collections::HashSet;
+
 use vmss_rollout::Mode;
 
 use super::estate::{Batch, Deed, Ending, Truth, Vm};
@@ -7,7 +9,7 @@ use super::referee::{Trial, Verdict, is_calm, require};
 use super::story::{Build, SOAK, Setup};
 
 /// `is_fresh` says that no instance had run the apply's model healthy before. `count` is that of the last green apply.
-pub fn judge(setup: &Setup, trial: &Trial, is_fresh: bool, count: usize) -> Verdict {
+pub fn judge(setup: &Setup, trial: &Trial, is_fresh: bool, count: usize, perhaps_extra: &HashSet<String>) -> Verdict {
     if !trial.config.has_block || trial.turn.is_hurried || !is_calm(trial.turn) || trial.wakes_azure_for_another() {
         return Ok(());
     }
@@ -15,7 +17,8 @@ pub fn judge(setup: &Setup, trial: &Trial, is_fresh: bool, count: usize) -> Verd
         drains_first(trial)?;
     }
     if setup.block.surge_percent > 0 {
-        keeps_capacity(trial, is_fresh, count.min(trial.config.count.into()).min(trial.before.vms.len()))?;
+        let settled = trial.before.vms.iter().filter(|vm| !perhaps_extra.contains(&vm.id)).count();
+        keeps_capacity(trial, is_fresh, count.min(trial.config.count.into()).min(settled), perhaps_extra)?;
     }
     let is_handed_over =
         trial.before.mode == Mode::Manual || trial.applied.batches.iter().any(|it| it.truth.mode == Mode::Manual);
@@ -73,6 +76,7 @@ fn keeps_capacity(
     trial @ Trial { config, before, after, applied, .. }: &Trial,
     is_fresh: bool,
     count: usize,
+    perhaps_extra: &HashSet<String>,
 ) -> Verdict {
     let down_before = before.vms.len() - healthy(before);
     let floor = count.saturating_sub(down_before);
@@ -100,7 +104,8 @@ fn keeps_capacity(
         "Surge: a bad change reached an old instance"
     );
     let is_failed_extra = |vm: &Vm| vm.runs.is_bad() && vm.upgrades == 0;
-    let lost = before.vms.iter().filter(|vm| after.vm(&vm.id).is_none() && !is_failed_extra(vm)).count();
+    let is_spare = |vm: &Vm| is_failed_extra(vm) || (perhaps_extra.contains(&vm.id) && after.vms.len() >= count);
+    let lost = before.vms.iter().filter(|vm| after.vm(&vm.id).is_none() && !is_spare(vm)).count();
     require!(lost <= before.vms.len() - count, "Surge: {lost} old instances were deleted");
     Ok(())
 }
@@ -114,7 +119,16 @@ fn soaks(setup: &Setup, trial @ Trial { before, after, applied, .. }: &Trial) ->
     let having = |truth: &Truth| truth.movable().filter(|vm| vm.runs == truth.model).count();
     let grows = |batch: &&Batch| matches!(batch.deed, Deed::Count(count) if count > batch.truth.vms.len());
     let growths = applied.batches.iter().filter(grows).filter(|batch| batch.truth.model == first.truth.model);
-    for batch in openings(trial).chain(growths).filter(|batch| having(&batch.truth) >= canaries) {
+    // One batch is an upgrade of the members that need one, and straight after it a reimage of those that need that.
+    let is_second_half = |batch: &Batch| {
+        let is_first_half = |other: &Batch| {
+            other.deed == Deed::Upgrade && (other.truth.now..other.truth.now + 30).contains(&batch.truth.now)
+        };
+        batch.deed == Deed::Reimage && applied.batches.iter().any(is_first_half)
+    };
+    for batch in
+        openings(trial).chain(growths).filter(|batch| having(&batch.truth) >= canaries && !is_second_half(batch))
+    {
         require!(batch.truth.now >= began + SOAK, "Soak: a {:?} came during it", batch.deed);
     }
     let was_tried = applied.ending == Ending::Green && having(after) > 0;

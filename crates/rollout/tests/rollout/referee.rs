@@ -27,6 +27,8 @@ pub struct Referee {
     proven: HashSet<Build>,
     /// The instances that were ever protected or sick, or came while an apply ran. Without a block, nothing brings them up to date later.
     passed_over: HashSet<String>,
+    /// The instances that came during an apply that did not finish, and so may be extra ones of its surge.
+    perhaps_extra: HashSet<String>,
     /// An apply was cut off, or someone else has written, so nobody can know what each disk was built from.
     has_lost_track: bool,
     /// A rollback has left a change behind that a later apply may bring again, as a new one.
@@ -67,6 +69,7 @@ impl Referee {
             setup,
             proven: HashSet::new(),
             passed_over: HashSet::new(),
+            perhaps_extra: HashSet::new(),
             has_lost_track: false,
             has_gone_back: false,
             is_unfinished: false,
@@ -86,7 +89,7 @@ impl Referee {
     pub fn judge(&mut self, trial: &Trial) -> Verdict {
         let wanted = self.wanted(trial.config, trial.before);
         let is_fresh = !self.proven.contains(&wanted) && trial.before.vms.iter().all(|vm| vm.runs != wanted);
-        precautions::judge(&self.setup, trial, is_fresh, self.count)?;
+        precautions::judge(&self.setup, trial, is_fresh, self.count, &self.perhaps_extra)?;
         trial.applied.batches.iter().for_each(|batch| self.watch(&batch.truth));
         self.watch(trial.after);
         self.has_lost_track |= matches!(
@@ -118,13 +121,18 @@ impl Referee {
         if trial.applied.ending == Ending::Green && trial.after.vms.iter().all(|vm| vm.runs == is && vm.is_healthy) {
             (self.settled, self.is_unfinished) = (is, false);
         }
+        let newcomers =
+            || trial.after.vms.iter().filter(|vm| trial.before.vm(&vm.id).is_none()).map(|vm| vm.id.clone());
         if trial.applied.ending == Ending::Green {
             self.count = trial.config.count.into();
+            self.perhaps_extra.clear();
+        } else {
+            self.perhaps_extra.extend(newcomers());
         }
-        self.is_unfinished |= trial.applied.ending != Ending::Green;
+        let is_held = self.setup.hold(trial.config).is_some() && trial.after.movable().any(|vm| vm.runs != is);
+        self.is_unfinished |= trial.applied.ending != Ending::Green || is_held;
         if !is_calm(trial.turn) {
-            self.passed_over
-                .extend(trial.after.vms.iter().filter(|vm| trial.before.vm(&vm.id).is_none()).map(|vm| vm.id.clone()));
+            self.passed_over.extend(newcomers());
         }
         Ok(())
     }
@@ -225,13 +233,15 @@ impl Referee {
     fn is_blamed_fairly(&self, trial @ Trial { turn, config, before, after, applied, .. }: &Trial) -> Verdict {
         let wanted = self.wanted(config, before);
         let is_undisturbed = turn.after_plan.is_none() && matches!(turn.mishap, None | Some(Mishap::LostReply { .. }));
-        let is_shielded = before.vms.len() > config.count.into() && before.vms.iter().any(|vm| vm.is_protected);
+        let is_to_go = |vm: &Vm| before.vms.len() > config.count.into() || self.perhaps_extra.contains(&vm.id);
+        let is_shielded = before.vms.iter().any(|vm| vm.is_protected && is_to_go(vm));
         if wanted.is_bad() || is_shielded || !is_undisturbed || self.is_ambiguous(trial) {
             return Ok(());
         }
         let stays_down = |vm: &&Vm| {
             vm.is_sick
                 || self.delivered(config, vm.runs, wanted).is_bad()
+                || (vm.runs.is_bad() && self.setup.hold(config).is_some())
                 || (!vm.is_healthy && (vm.is_protected || (!config.has_block && self.passed_over.contains(&vm.id))))
         };
         let down = after.vms.iter().filter(stays_down).count();
@@ -268,7 +278,10 @@ impl Referee {
             harmed.is_none() || is_autoscaled || turn.after_plan.is_some() || trial.wakes_azure_for_another(),
             "Gate: it is green, and has harmed {harmed:?}"
         );
-        if turn.after_plan.is_none() && !is_autoscaled && !is_bad(planned_on.model.image) {
+        // The instance that kept someone else's image from spreading was an extra one, so that is for the next plan.
+        let was_obstructed =
+            self.setup.has_pipeline && before.vms.iter().any(|vm| vm.is_sick && after.vm(&vm.id).is_none());
+        if turn.after_plan.is_none() && !is_autoscaled && !is_bad(planned_on.model.image) && !was_obstructed {
             self.nothing_remains(config, after)?;
         }
         Ok(())

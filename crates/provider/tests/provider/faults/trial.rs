@@ -215,7 +215,10 @@ impl<'a> Trial<'a> {
             let [old, claimed, real] = [&before.state, &saved.state, &truth].map(|state| state.get(field.name));
             // State may lag behind Azure until the next refresh, but never run ahead of it.
             let true_enough = claimed == real || (claimed == old && (run.failed() || unsure)) || field.name == PENDING;
-            assert!(true_enough, "state claims {} = {claimed:?}, but it is {real:?}", field.name);
+            // Azure took the bad change, and nobody could see whether it took the rollback.
+            let is_before_rollback =
+                self.story.is_doomed() && unsure && claimed.to_json().to_string().contains(BAD_IMAGE);
+            assert!(true_enough || is_before_rollback, "state claims {} = {claimed:?}, but it is {real:?}", field.name);
         }
     }
 
