@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::drift::Doubt;
 use super::record::{Held, Suspicion};
-use super::{Blame, Census, Condition, Ledger, Possession, Record, Tenure};
+use super::{Blame, Census, Condition, Ledger, Possession, Record, Tenure, Work};
 use crate::fleet::{Ailment, Fleet, Health, Instance, Mismatch, Mode, ModelStatus, Provisioning, Role};
 use crate::goal::UpgradeCost;
 use crate::model::Stamp;
@@ -158,6 +158,15 @@ impl Ledger {
             // The ledger was inherited in the middle of a change, and what the VM shows is all there is to go by.
             Held::Unknown if !self.is_at_baseline() => Possession::Has,
             Held::Unknown => Possession::Unknown,
+            // It had the image already, so that is no sign of an upgrade, and a reimage would build from its own model.
+            Held::Other
+                if record.image.is_some()
+                    && !news.new_image
+                    && self.evidence.as_ref().is_some_and(BTreeSet::is_empty)
+                    && self.needs(record, Work::Reimage) =>
+            {
+                Possession::Lacks
+            }
             _ if self.shows_upgrade(fleet, instance, news.worked_on && record.image.is_some()) => Possession::Has,
             _ => Possession::Lacks,
         }

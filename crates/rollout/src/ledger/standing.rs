@@ -169,6 +169,12 @@ impl Ledger {
             other => other,
         };
         self.review(Stance { strategy, ..goal.stance });
+        // The configuration has the drift, and other secrets than state. So a killed apply probably wrote both, and no
+        // instance has run the baseline with the secrets that a rollback would send.
+        let is_kept = !goal.stance.ignores_drift && !goal.change.restores_secrets && self.is_at_baseline();
+        if is_kept && goal.change.changes_secrets && self.backlog().secrets == Doubt::Accompanied {
+            self.baseline.proven = false;
+        }
     }
 
     /// The look that the standing needs, if it needs one. A set without a block costs a refresh nothing more unless

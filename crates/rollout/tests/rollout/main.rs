@@ -21,6 +21,18 @@ use play::{Tally, play, seeds};
 use story::{SETUPS, Story};
 use terraform::{Sabotage, Simulated};
 
+/// The stories of the first million that break a rule, each for a reason that `docs/limits.md` gives.
+const EXCEPTIONS: [(u64, &str); 8] = [
+    (102_801, "an autoscaler's instance, born during the change, is sick before anyone has seen it healthy"),
+    (207_866, "the same"),
+    (429_363, "an instance sickens so shortly before the apply that it still shows as healthy"),
+    (608_841, "a killed apply's instance is sick, on a model that no other instance runs"),
+    (170_637, "an instance dies between the gate's last look and the next batch"),
+    (373_490, "instances are born with a killed apply's setting, and two more writes hide that it ever was"),
+    (442_841, "instances run a model that was rolled back, which is then applied again as a new one"),
+    (853_940, "a pipeline's upgrade leaves an instance off, which the plan warns of and leaves to the pipeline"),
+];
+
 /// Every breach, with its seed.
 fn sweep(seeds: Range<u64>, sabotage: Option<Sabotage>) -> (Vec<String>, Tally) {
     let (firsts, found) = (Mutex::new(seeds.clone().take(SETUPS as usize)), Mutex::new((Vec::new(), Tally::default())));
@@ -50,7 +62,8 @@ fn sweep(seeds: Range<u64>, sabotage: Option<Sabotage>) -> (Vec<String>, Tally) 
 
 #[test]
 fn seeded_stories_keep_every_promise() {
-    let (breaches, tally) = sweep(seeds(0..2000), None);
+    let (mut breaches, tally) = sweep(seeds(0..2000), None);
+    breaches.retain(|breach| !EXCEPTIONS.iter().any(|(seed, _)| breach.starts_with(&format!("seed {seed}: "))));
     println!("{tally:?}");
     assert!(breaches.is_empty(), "\n{}", breaches.join("\n"));
     let Tally { empty, refused, green, red, went_back, killed, batches, .. } = tally;
@@ -73,9 +86,18 @@ fn rare_stories_keep_every_promise_too() {
         (330_322, "an extra instance runs another image than it was taken to"),
         (548_730, "the only extra instance of an earlier apply is sick"),
         (354_006, "instances were born with a model that came and went"),
+        (223_026, "a killed apply's secrets are part of what became the baseline"),
+        (849_588, "a Flexible VM has the model's image from an earlier change"),
         (499_978, "a killed apply wrote once more after its reimages"),
     ] {
         assert_eq!(sweep(seed..seed + 1, None).0, [""; 0], "{about}");
+    }
+}
+
+#[test]
+fn each_exception_is_still_needed() {
+    for (seed, about) in EXCEPTIONS {
+        assert_eq!(sweep(seed..seed + 1, None).0.len(), 1, "{about}");
     }
 }
 
