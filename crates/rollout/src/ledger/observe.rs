@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::drift::Doubt;
 use super::record::{Held, Suspicion};
-use super::{Blame, Census, Condition, Ledger, Possession, Record, Tenure, Work};
+use super::{Blame, Census, Condition, Ledger, Possession, Record, Tenure};
 use crate::fleet::{Ailment, Fleet, Health, Instance, Mismatch, Mode, ModelStatus, Provisioning, Role};
 use crate::goal::UpgradeCost;
 use crate::model::Stamp;
@@ -48,9 +48,8 @@ impl Ledger {
             self.note_blame(&mut record, fleet, instance, &news);
             self.note_suspicion(&mut record, fleet, instance, &news);
             // A set that is wholly off may have been stopped by an apply that was killed, so that tells of no choice.
-            if !is_stopped || !is_known {
-                let is_our_doing = record.start_owed || (is_stopped && self.was_stopped());
-                record.off_by_choice = !instance.is_on() && !is_our_doing;
+            if !is_stopped {
+                record.off_by_choice = !instance.is_on() && !record.start_owed;
             }
             self.note_power(&mut record, fleet, instance, &news, is_stopped);
             record.note_sighting(fleet, instance, &news);
@@ -163,7 +162,7 @@ impl Ledger {
                 if record.image.is_some()
                     && !news.new_image
                     && self.evidence.as_ref().is_some_and(BTreeSet::is_empty)
-                    && self.needs(record, Work::Reimage) =>
+                    && matches!(record.disk, Held::Revision(disk) if disk != self.current.disk) =>
             {
                 Possession::Lacks
             }

@@ -88,6 +88,7 @@ fn rare_stories_keep_every_promise_too() {
         (354_006, "instances were born with a model that came and went"),
         (223_026, "a killed apply's secrets are part of what became the baseline"),
         (849_588, "a Flexible VM has the model's image from an earlier change"),
+        (144_931, "and one has it from Azure's upgrade, which left it off"),
         (499_978, "a killed apply wrote once more after its reimages"),
     ] {
         assert_eq!(sweep(seed..seed + 1, None).0, [""; 0], "{about}");

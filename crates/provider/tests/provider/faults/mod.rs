@@ -54,6 +54,7 @@ fn the_hardest_cases_of_the_whole_sweep_lose_nothing() {
         ("linux_virtual_machine_scale_set/one-at-a-time", "/manualupgrade", Fault::Killed),
         ("orchestrated_virtual_machine_scale_set/surge", "/delete", Fault::Cancelled),
         ("orchestrated_virtual_machine_scale_set/count-after-canary", "/manualupgrade", Fault::LockedOut),
+        ("linux_virtual_machine_scale_set/deallocated", "/deallocate", Fault::Killed),
         ("virtual_machine_scale_set_extension/delete", "DELETE", Fault::FailedOperation),
     ] {
         let story = stories::all().into_iter().find(|story| story.name() == name).unwrap();
