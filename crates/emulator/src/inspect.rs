@@ -93,7 +93,7 @@ pub struct InstanceFacts {
     pub image: String,
     /// The version on its OS disk, with `latest` resolved.
     pub image_version: Option<String>,
-    /// `None` if nothing reports its health.
+    /// What is reported, which lags by the settings of the probes. `None` if nothing reports its health.
     pub health: Option<Health>,
     /// Whether it really serves, and if not and nothing has failed, why.
     pub serving: bool,

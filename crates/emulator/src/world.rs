@@ -191,11 +191,12 @@ impl World {
     }
 
     /// Moves the clock until every operation has ended and no instance or rollout is in motion.
+    /// It does not wait for repairs that have proved futile.
     pub fn settle(&mut self) {
         self.advance_while(|world| {
             world.timers.iter().any(|(_, timer)| match timer {
                 Timer::Operation(_) => true,
-                Timer::Fleet(key) => world.fleets.get(key).is_some_and(Fleet::is_busy),
+                Timer::Fleet(key) => world.fleets.get(key).is_some_and(Fleet::is_settling),
             })
         });
     }

@@ -51,8 +51,14 @@ impl Spread {
 
 impl Fleet {
     /// Adds or removes instances until there are as many as the capacity.
+    ///
+    /// A successor that a repair still owes keeps its place in the capacity, and is the first to go when that falls.
     pub fn scale(&mut self, context: &mut Context, operation: Option<&str>) {
         let (live, capacity) = (self.live().count(), self.settings.capacity);
+        while self.vacancies.len() > capacity.saturating_sub(live) {
+            self.vacancies.pop_last();
+        }
+        let capacity = capacity - self.vacancies.len();
         if live > capacity {
             let task = Task { force: self.settings.scale_in_forced, ..Task::new(Action::Delete, operation) };
             self.assign(&self.to_scale_in(live - capacity), &task);

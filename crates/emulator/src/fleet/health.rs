@@ -1,4 +1,5 @@
-//! An instance's health, as a function of its model, its last boot, the scenario and the time.
+//! Whether an instance serves, as a function of its model, its last boot, the scenario and the time, and what is
+//! reported of that.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -6,14 +7,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::probing::{PROBE_SECONDS, Prober, Probing, Source};
 use super::{Action, Context, Fleet, Instance, Power};
 use crate::clock::{Time, seconds};
 use crate::events::EventKind;
 use crate::json::Json;
 use crate::scenario::{Alert, BadChange, Scenario, ZoneOutage, matches};
-
-/// The health extension's shortest probe interval: no flapping is seen to be quicker.
-const PROBE_SECONDS: u32 = 5;
 
 /// What an instance's health probe or extension reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -41,21 +40,13 @@ pub enum Ailment {
     Flapping,
 }
 
-/// An instance's true health, and when that next changes by itself.
-struct Diagnosis {
-    health: Health,
-    ailment: Option<Ailment>,
-    until: Option<Time>,
-}
-
-impl Diagnosis {
-    fn ailing(health: Health, ailment: Ailment, until: Option<Time>) -> Self {
-        Self { health, ailment: Some(ailment), until }
-    }
-
-    fn healthy(until: Option<Time>) -> Self {
-        Self { health: Health::Healthy, ailment: None, until }
-    }
+/// How an instance truly is, apart from any health that is forced on it.
+#[derive(Clone, Copy)]
+enum Diagnosis {
+    /// Its OS is not there to be probed, and Azure knows it.
+    Down(Ailment),
+    /// Its OS runs. What ails its application, if anything, and when that next changes by itself.
+    Up(Option<Ailment>, Option<Time>),
 }
 
 /// Health set through the control API.
@@ -73,21 +64,49 @@ pub(crate) struct StaleHealth {
 }
 
 impl Instance {
-    /// The health in its instance view. Azure's own decisions use the true one.
+    /// The health in its instance view. Azure's own decisions use the current report.
     pub fn shown_health(&self, now: Time) -> Option<Health> {
         let stale = self.stale_health.filter(|stale| now < stale.until);
         self.health.map(|health| stale.map_or(health, |stale| stale.health))
+    }
+
+    /// Lets its health source probe it. Returns what that reports, and when the report next changes by itself.
+    fn probe(&mut self, prober: Prober, diagnosis: Diagnosis, now: Time) -> (Health, Option<Time>) {
+        let Diagnosis::Up(ailment, _) = diagnosis else {
+            match (&mut self.probing, prober.source) {
+                (Some(probing), Source::LoadBalancer) => {
+                    probing.observe(prober, Some(Health::Unhealthy), self.booted, now)
+                }
+                (Some(probing), _) => probing.pause(prober, now),
+                (None, _) => {}
+            }
+            let is_new = self.activity() == Some(Action::Create) && prober.source == Source::Rich;
+            return (if is_new { Health::Initializing } else { Health::Unknown }, None);
+        };
+        let finding = match (ailment, prober.source) {
+            (None, _) | (_, Source::Blind) => Some(Health::Healthy),
+            (Some(Ailment::Booting), Source::Rich) => None,
+            _ => Some(Health::Unhealthy),
+        };
+        let probing = self.probing.get_or_insert_with(|| match self.health {
+            // A state directory from an older release has the report, but not the probes behind it.
+            Some(health @ (Health::Healthy | Health::Unhealthy)) if self.booted < now => {
+                Probing::since(self.booted, Some(health), now)
+            }
+            _ => Probing::since(now, None, now),
+        });
+        probing.observe(prober, finding, self.booted, now);
+        self.awaits_verdict = self.forced.is_none() && probing.is_undecided(prober, now);
+        (self.forced.map_or(probing.report(prober, now), |forced| forced.health), probing.next_change(prober, now))
     }
 }
 
 /// How the application behaves on instances of one build.
 #[derive(Clone, Copy)]
 struct Application {
-    has_health_source: bool,
+    prober: Option<Prober>,
     /// For how long it works on an instance that gets it now, if it is the scenario's bad change.
     lasts_once_changed: Option<Duration>,
-    /// For how long after a boot version 2 of the extension says `Initializing`, and what it says next.
-    grace: Option<(Duration, Health)>,
     /// For how long after a boot it works, if it breaks.
     breaks_after: Option<Duration>,
     boot: Duration,
@@ -100,15 +119,30 @@ pub(crate) fn is_health_extension(extension: &Value) -> bool {
 }
 
 impl Fleet {
-    pub(super) fn check_health(&mut self, context: &mut Context) {
+    /// Brings every instance's ailment and reported health up to date, and returns when one next changes by itself.
+    pub(super) fn check_health(&mut self, context: &mut Context) -> Option<Time> {
+        let now = context.now;
+        let outages = context.scenario.zone_outage.iter().filter(|outage| self.settings.zones.contains(&outage.zone));
+        let edges = outages.map(|outage| self.span(context, outage)).flat_map(|(from, until)| [Some(from), until]);
+        let mut next = edges.flatten().filter(|time| *time > now).min();
         let mut changes: BTreeMap<Option<Health>, Vec<u32>> = BTreeMap::new();
         let diagnoses = self.diagnoses(context);
-        for (instance, (diagnosis, is_reported)) in self.instances.values_mut().zip(diagnoses) {
-            let health = is_reported.then_some(diagnosis.health);
-            instance.ailment = diagnosis.ailment;
+        for (instance, (diagnosis, prober)) in self.instances.values_mut().zip(diagnoses) {
+            let (ailment, until) = match (diagnosis, instance.forced) {
+                (Diagnosis::Down(ailment), _) => (Some(ailment), None),
+                (Diagnosis::Up(ailment, until), None) => (ailment, until),
+                (Diagnosis::Up(_, until), Some(forced)) => {
+                    ((forced.health != Health::Healthy).then_some(Ailment::Forced), until)
+                }
+            };
+            (instance.ailment, instance.awaits_verdict) = (ailment, false);
+            instance.probing.take_if(|_| prober.is_none());
+            let (health, turns) = prober.map(|prober| instance.probe(prober, diagnosis, now)).unzip();
+            next = [next, until, turns.flatten()].into_iter().flatten().filter(|time| *time > now).min();
             if health != std::mem::replace(&mut instance.health, health) {
                 changes.entry(health).or_default().push(instance.id);
             }
+            instance.sick_since = instance.is_sick().then(|| instance.sick_since.unwrap_or(now));
         }
         for (health, serials) in changes {
             context.emit(EventKind::Health {
@@ -117,6 +151,7 @@ impl Fleet {
                 instances: self.instance_ids(&serials),
             });
         }
+        next
     }
 
     pub(super) fn count_serving(&mut self, context: &mut Context) {
@@ -127,22 +162,23 @@ impl Fleet {
         }
     }
 
-    pub(super) fn next_health_change(&self, context: &Context) -> Option<Time> {
-        let outages = context.scenario.zone_outage.iter().filter(|outage| self.settings.zones.contains(&outage.zone));
-        let edges = outages.map(|outage| self.span(context, outage)).flat_map(|(from, until)| [Some(from), until]);
-        let own = self.diagnoses(context).into_iter().map(|(diagnosis, _)| diagnosis.until);
-        edges.chain(own).flatten().filter(|time| *time > context.now).min()
-    }
-
-    /// Of each instance in turn, with whether anything reports its health.
-    fn diagnoses(&self, context: &Context) -> Vec<(Diagnosis, bool)> {
+    /// Of each instance in turn, with what probes it.
+    fn diagnoses(&self, context: &Context) -> Vec<(Diagnosis, Option<Prober>)> {
+        let scenario = context.scenario;
+        // The load balancer probes every instance, whichever model it runs.
+        let probe = Some(self.model().profile.at("networkProfile.healthProbe")).filter(|probe| !probe.is_null());
+        let balancer = probe.map(|probe| {
+            let stored = context.store.follow(probe, "id").map_or(&Value::Null, |probe| &probe.body);
+            Prober::of_load_balancer(stored, &scenario.timing)
+        });
+        let zones_differ = scenario.unhealthy.iter().any(|rule| rule.zone.is_some());
         let mut applications = BTreeMap::new();
         let diagnose = |instance| {
-            let &Instance { ref build, id, .. } = instance;
-            let key =
-                (build.revision, build.disk_revision, build.image_version.as_deref(), self.model_of(instance).size(id));
-            let application = *applications.entry(key).or_insert_with(|| self.application(context.scenario, instance));
-            (self.diagnose(context, instance, application), application.has_health_source)
+            let &Instance { ref build, ref zone, id, .. } = instance;
+            let (size, zone) = (self.model_of(instance).size(id), zone.as_deref().filter(|_| zones_differ));
+            let key = (build.revision, build.disk_revision, build.image_version.as_deref(), size, zone);
+            let application = *applications.entry(key).or_insert_with(|| self.application(scenario, instance));
+            (self.diagnose(context, instance, application), application.prober.or(balancer))
         };
         self.instances.values().map(diagnose).collect()
     }
@@ -155,39 +191,24 @@ impl Fleet {
             once_changed.map(|after| ready.max(instance.changed) + after),
         ];
         let breaks = breaks.into_iter().flatten().min();
-        if instance.activity() == Some(Action::Create) {
-            // Only version 2 of the extension, which has a grace period, knows the state Initializing.
-            let health = if application.grace.is_some() { Health::Initializing } else { Health::Unknown };
-            Diagnosis::ailing(health, Ailment::Interrupted, None)
-        } else if instance.tasks.first().is_some_and(|task| task.interrupts) {
-            Diagnosis::ailing(Health::Unknown, Ailment::Interrupted, None)
+        if instance.tasks.first().is_some_and(|task| task.interrupts || task.action == Action::Create) {
+            Diagnosis::Down(Ailment::Interrupted)
         } else if self.in_outage(context, instance) {
-            Diagnosis::ailing(Health::Unknown, Ailment::ZoneOutage, None)
+            Diagnosis::Down(Ailment::ZoneOutage)
         } else if instance.power != Power::Running {
-            Diagnosis::ailing(Health::Unknown, Ailment::Off, None)
-        } else if let Some(Forced { health, .. }) = instance.forced {
-            Diagnosis { health, ailment: (health != Health::Healthy).then_some(Ailment::Forced), until: None }
+            Diagnosis::Down(Ailment::Off)
+        } else if instance.unprovisioned {
+            Diagnosis::Down(Ailment::BadModel)
         } else if context.now < ready {
-            let (health, until) = match application.grace {
-                Some((grace, _)) if context.now < instance.booted + grace => {
-                    (Health::Initializing, ready.min(instance.booted + grace))
-                }
-                Some((_, expired)) => (expired, ready),
-                None => (Health::Unhealthy, ready),
-            };
-            Diagnosis::ailing(health, Ailment::Booting, Some(until))
+            Diagnosis::Up(Some(Ailment::Booting), Some(ready))
         } else if breaks.is_some_and(|breaks| context.now >= breaks) {
-            Diagnosis::ailing(Health::Unhealthy, Ailment::BadModel, None)
+            Diagnosis::Up(Some(Ailment::BadModel), None)
         } else if let Some((up, down)) = application.flapping {
             let phase = (context.now.0 - ready.0) % (up + down);
             let turns = context.now + Duration::from_millis(if phase < up { up } else { up + down } - phase);
-            let until = breaks.into_iter().chain([turns]).min();
-            match phase < up {
-                true => Diagnosis::healthy(until),
-                false => Diagnosis::ailing(Health::Unhealthy, Ailment::Flapping, until),
-            }
+            Diagnosis::Up((phase >= up).then_some(Ailment::Flapping), breaks.into_iter().chain([turns]).min())
         } else {
-            Diagnosis::healthy(breaks)
+            Diagnosis::Up(None, breaks)
         }
     }
 
@@ -200,14 +221,14 @@ impl Fleet {
         let applies =
             |set: &Option<String>, model: &Option<String>| matches(set, self.id.as_str()) && matches(model, &text);
         let boots = scenario.slow_boot.iter().filter(|rule| applies(&rule.set_contains, &rule.model_contains));
-        let breaking = scenario.unhealthy.iter().filter(|rule| applies(&rule.set_contains, &rule.model_contains));
+        let breaking = scenario.unhealthy.iter().filter(|rule| rule.zone.is_none() || rule.zone == instance.zone);
+        let breaking = breaking.filter(|rule| applies(&rule.set_contains, &rule.model_contains));
         let flapping = scenario.flapping.iter().find(|rule| applies(&rule.set_contains, &rule.model_contains));
+        // No flapping is seen to be quicker than the probes.
         let milliseconds = |seconds: u32| u64::from(seconds.max(PROBE_SECONDS)) * 1000;
         Application {
-            // The load balancer probes every instance, whichever model it runs.
-            has_health_source: extension.is_some() || self.model().profile.has("networkProfile.healthProbe"),
+            prober: extension.map(|extension| Prober::of_extension(extension, &scenario.timing)),
             lasts_once_changed: scenario.bad_change.as_ref().filter(is_bad).map(|change| change.lasts),
-            grace: extension.and_then(grace),
             breaks_after: breaking.map(|rule| seconds(rule.after)).min(),
             boot: seconds(boots.map(|rule| rule.seconds).max().unwrap_or(0)),
             flapping: flapping.map(|rule| (milliseconds(rule.healthy_seconds), milliseconds(rule.unhealthy_seconds))),
@@ -215,7 +236,7 @@ impl Fleet {
     }
 
     /// What a scenario's `model_contains` is matched against.
-    fn model_text(&self, instance: &Instance) -> String {
+    pub(super) fn model_text(&self, instance: &Instance) -> String {
         let size = self.model_of(instance).size(instance.id);
         json!({"sku": {"name": size}, "virtualMachineProfile": self.effective_profile(&instance.build)}).to_string()
     }
@@ -244,16 +265,4 @@ impl Fleet {
         let from = self.created.max(context.scenario_set_at) + seconds(outage.after);
         (from, outage.seconds.map(|lasts| from + seconds(lasts)))
     }
-}
-
-/// Microsoft's health extension docs: only version 2 has `Initializing` and a grace period.
-fn grace(extension: &Value) -> Option<(Duration, Health)> {
-    extension.text("properties.typeHandlerVersion").filter(|version| version.starts_with('2'))?;
-    let settings = extension.at("properties.settings");
-    let number = |name| settings.at(name).as_u64();
-    let probing = number("intervalInSeconds")
-        .unwrap_or(PROBE_SECONDS.into())
-        .saturating_mul(number("numberOfProbes").unwrap_or(1));
-    let expired = if settings.is("protocol", "tcp") { Health::Unhealthy } else { Health::Unknown };
-    Some((Duration::from_secs(number("gracePeriod").unwrap_or(probing)), expired))
 }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::health::StaleHealth;
+use super::probing::Probing;
 use super::{Ailment, Forced, Health};
 use crate::clock::Time;
 use crate::error::Error;
@@ -35,11 +36,28 @@ pub(crate) struct Instance {
     /// Why its last task failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Box<Error>>,
+    /// The OS on its disk never came up.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unprovisioned: bool,
+    /// The digests of the extensions that have failed on this disk.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failed_extensions: Vec<String>,
+    /// How many of its tasks have had their time drawn.
+    #[serde(skip_serializing_if = "is_default")]
+    pub timed_tasks: u32,
     pub booted: Time,
     /// When its last task ended.
     pub changed: Time,
-    /// `None` if its model has no health source.
+    /// What is reported of it, which lags behind the truth. `None` if its model has no health source.
     pub health: Option<Health>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub probing: Option<Probing>,
+    /// Its health source has just started, and has yet to come to a verdict.
+    #[serde(skip)]
+    pub awaits_verdict: bool,
+    /// Since when it has been sick without a break.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sick_since: Option<Time>,
     /// What keeps its application from answering, whether or not anything reports that.
     #[serde(skip)]
     pub ailment: Option<Ailment>,
@@ -55,7 +73,7 @@ pub(crate) struct Instance {
     pub standby: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub evicted: Option<Time>,
-    /// Whether an automatic repair made or touched it.
+    /// Whether an automatic repair or a reaper made or touched it.
     #[serde(skip_serializing_if = "is_default")]
     pub repaired: bool,
     /// Tags of its own, in place of the set's.
@@ -212,6 +230,11 @@ impl Action {
             "reapply" => Self::Reapply,
             _ => return None,
         })
+    }
+
+    /// Whether it can succeed only on a VM whose OS comes up.
+    pub(crate) fn needs_os(self) -> bool {
+        !matches!(self, Self::PowerOff | Self::Deallocate | Self::Update | Self::Delete)
     }
 
     /// The power state that it leaves a VM in, if it sets one.

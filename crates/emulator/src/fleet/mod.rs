@@ -1,10 +1,14 @@
 //! The instances of one scale set as they change over time. It knows nothing of HTTP or the store.
 
 mod capacity;
+mod durations;
 mod health;
 mod instance;
 mod models;
 mod names;
+mod probing;
+mod provisioning;
+mod repairs;
 mod revision;
 mod rollout;
 mod settings;
@@ -33,6 +37,7 @@ use crate::error::{Error, PREEMPTED};
 use crate::events::{EventKind, Events, ProgressFacts};
 use crate::id::Id;
 use crate::scenario::Scenario;
+use crate::store::Store;
 use crate::table::Counters;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -60,6 +65,12 @@ pub(crate) struct Fleet {
     pub repairs_suspended: bool,
     /// Rounds of repair since every instance was last healthy.
     repair_rounds: u32,
+    /// By the serial number of each instance that a repair deleted: when its successor appears, once it has left.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    vacancies: BTreeMap<u32, Option<Time>>,
+    /// Since every instance was last healthy, a repair or the reaper has had to take what an earlier one left.
+    #[serde(skip)]
+    churns: bool,
     /// When Azure replaces the Spot instances that an eviction deleted.
     spot_returns: Option<Time>,
     pub pool: Option<Pool>,
@@ -96,6 +107,9 @@ struct Job {
     /// Whether its end moves the set's ETag.
     #[serde(default)]
     moves_etag: bool,
+    /// The instances that had failed when this write began. It fails if one still has when it ends.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    failed_before: Vec<u32>,
     error: Option<Error>,
 }
 
@@ -103,7 +117,15 @@ impl Job {
     fn new(context: &Context, operation: &str) -> Self {
         let not_before = context.now + context.scenario.timing.of(|timing| timing.write);
         let operation = operation.to_owned();
-        Self { operation, not_before, is_write: false, awaits_rollout: false, moves_etag: false, error: None }
+        Self {
+            operation,
+            not_before,
+            is_write: false,
+            awaits_rollout: false,
+            moves_etag: false,
+            failed_before: Vec::new(),
+            error: None,
+        }
     }
 }
 
@@ -112,6 +134,7 @@ pub(crate) struct Context<'a> {
     pub now: Time,
     pub scenario: &'a Scenario,
     pub scenario_set_at: Time,
+    pub store: &'a Store,
     pub events: &'a mut Events,
     pub counters: &'a mut Counters,
     pub stop_clock: bool,
@@ -121,6 +144,8 @@ pub(crate) struct Context<'a> {
     pub faulted: bool,
     /// By how much the set's ETag has to move.
     pub etag_moves: u64,
+    /// A reaper has lowered the capacity, which the stored model has yet to show.
+    pub capacity_fell: bool,
 }
 
 impl Context<'_> {
@@ -148,6 +173,8 @@ impl Fleet {
             owes_upgrade: false,
             repairs_suspended: false,
             repair_rounds: 0,
+            vacancies: BTreeMap::new(),
+            churns: false,
             spot_returns: None,
             pool: None,
             progress: None,
@@ -182,6 +209,10 @@ impl Fleet {
         if context.scenario.unknowns.later_write_preempts {
             context.ended.extend(self.preempt(|job| job.is_write));
         }
+        // Reported in azure-cli#33307: the model changes, and yet the write ends with an instance's old error.
+        let inherits = context.scenario.unknowns.write_fails_with_instance_error;
+        let failed = self.live().filter(|instance| inherits && instance.guest_failure().is_some());
+        let failed_before = failed.map(|instance| instance.id).collect();
         self.scale(context, Some(operation));
         let stale: Vec<u32> =
             self.movable().filter(|instance| !self.is_current(instance)).map(|instance| instance.id).collect();
@@ -189,7 +220,7 @@ impl Fleet {
         let rolls = moves && self.settings.mode == Mode::Rolling;
         self.owes_upgrade = rolls;
         let awaits_rollout = rolls && context.scenario.unknowns.operation_waits_for_rollout;
-        self.jobs.push(Job { is_write: true, awaits_rollout, ..Job::new(context, operation) });
+        self.jobs.push(Job { is_write: true, awaits_rollout, failed_before, ..Job::new(context, operation) });
         if rolls {
             self.begin_upgrade(context, Cause::Model, stale, surge_fits);
         } else if moves && self.settings.mode == Mode::Automatic {
@@ -217,30 +248,31 @@ impl Fleet {
 
     /// Does everything that is due, and works out when to wake next.
     pub fn step(&mut self, context: &mut Context) {
-        loop {
+        let next_health_change = loop {
             let worked = self.work(context);
             self.tell_models_apart(context.scenario);
-            self.check_health(context);
+            let next_health_change = self.check_health(context);
             if !(worked | self.roll(context) | self.keep_up(context)) {
-                break;
+                break next_health_change;
             }
-        }
+        };
         self.count_serving(context);
         self.close_jobs(context);
         self.forget_unused_revisions();
         self.made_by_pool.retain(|serial, _| self.instances.contains_key(serial));
         let tasks = self.instances.values().filter_map(|instance| instance.tasks.first()?.ends);
         let jobs = self.jobs.iter().map(|job| job.not_before);
-        let others = [
-            self.upgrade.as_ref().and_then(Upgrade::wake),
-            self.next_health_change(context),
-            self.next_upkeep(context),
-        ];
+        let others = [self.upgrade.as_ref().and_then(Upgrade::wake), next_health_change, self.next_upkeep(context)];
         self.wake = tasks.chain(jobs).chain(others.into_iter().flatten()).filter(|time| *time > context.now).min();
     }
 
     pub fn is_busy(&self) -> bool {
         !self.jobs.is_empty() || self.is_rolling() || self.instances.values().any(|instance| !instance.tasks.is_empty())
+    }
+
+    /// Whether it is in a motion that ends by itself. Repairs that do not help may go on for ever.
+    pub fn is_settling(&self) -> bool {
+        !self.jobs.is_empty() || self.is_rolling() || (!self.churns && (self.is_busy() || !self.vacancies.is_empty()))
     }
 
     /// The instances that count towards capacity.
@@ -280,7 +312,8 @@ impl Fleet {
             |job: &mut Job| job.not_before <= now && !job.awaits_rollout && !working.contains(job.operation.as_str());
         for job in self.jobs.extract_if(.., done) {
             context.etag_moves += u64::from(job.moves_etag);
-            context.ended.push((job.operation, job.error));
+            let old_error = || job.failed_before.iter().find_map(|it| self.instances.get(it)?.guest_failure()).cloned();
+            context.ended.push((job.operation, job.error.or_else(old_error)));
         }
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::instance::Build;
 use super::settings::RollingPolicy;
-use super::{Action, Context, Fleet, Health, Instance, Job, Task};
+use super::{Action, Context, Fleet, Instance, Job, Task};
 use crate::clock::{Time, seconds};
 use crate::error::Error;
 use crate::events::EventKind;
@@ -125,8 +125,7 @@ impl Fleet {
         let members = || upgrade.batch.iter().filter_map(|step| self.instances.get(&step.new));
         let ready = match upgrade.phase {
             Phase::Resting(until) => {
-                let settling =
-                    |instance: &Instance| !instance.tasks.is_empty() || instance.health == Some(Health::Initializing);
+                let settling = |instance: &Instance| !instance.tasks.is_empty() || instance.awaits_verdict;
                 until <= context.now
                     && !self
                         .instances
@@ -135,7 +134,9 @@ impl Fleet {
             }
             Phase::Upgrading => members().all(|instance| instance.tasks.is_empty()),
             Phase::Watching(deadline) => {
-                deadline <= context.now || members().all(|instance| instance.is_up() || instance.failure.is_some())
+                // Microsoft's health extension docs: an upgrade waits out the grace period, however long it is.
+                let is_late = deadline <= context.now && !members().any(|instance| instance.awaits_verdict);
+                is_late || members().all(|instance| instance.is_up() || instance.failure.is_some())
             }
         };
         if ready {

@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Action, Cause, Context, Fleet, Health, Instance, Power, Task};
+use super::{Action, Cause, Context, Fleet, Instance, Power, Task};
 use crate::clock::Time;
 use crate::json::Json;
 
-/// Azure suspends repairs that keep failing; after how many rounds is not documented.
-const REPAIR_ROUNDS: u32 = 3;
 /// How soon Spot capacity comes back, if the set asks for its instances to be restored.
 const SPOT_RETURNS: Duration = Duration::from_secs(300);
 
@@ -18,57 +16,12 @@ impl Fleet {
             return false;
         }
         let upgrades_os = !self.settings.os_upgrade_deferred && self.upgrade_os_if_due(context);
-        upgrades_os || self.refill_pool(context) | self.repair(context) | self.restore(context)
+        upgrades_os || self.refill_pool(context) | self.tend_sick(context) | self.restore(context)
     }
 
     pub(super) fn next_upkeep(&self, context: &Context) -> Option<Time> {
-        let times = self.live().flat_map(|instance| [self.repair_time(instance), self.restore_time(instance)]);
-        times.chain([self.spot_returns]).flatten().filter(|time| *time > context.now).min()
-    }
-
-    /// Microsoft's repair docs: after a grace period that every change restarts, and never for a
-    /// protected instance or a provisioning failure.
-    fn repair_time(&self, instance: &Instance) -> Option<Time> {
-        let repair = self.settings.repair.filter(|_| !self.repairs_suspended)?;
-        let ailing = matches!(instance.health, Some(Health::Unhealthy | Health::Unknown))
-            && instance.power == Power::Running
-            && instance.tasks.is_empty()
-            && instance.failure.is_none()
-            && !instance.protected_from_scale_in;
-        ailing.then(|| instance.changed + repair.grace)
-    }
-
-    /// Repairs at most 5% of the instances at once, but at least one.
-    fn repair(&mut self, context: &mut Context) -> bool {
-        let Some(repair) = self.settings.repair.filter(|_| !self.is_busy()) else {
-            return false;
-        };
-        let at_once = (self.live().count() / 20).max(1);
-        let due = self.live().filter(|instance| self.repair_time(instance).is_some_and(|time| time <= context.now));
-        let due: Vec<_> = due.take(at_once).collect();
-        if due.is_empty() {
-            if self.live().all(Instance::is_up) {
-                self.repair_rounds = 0;
-            }
-            return false;
-        }
-        // A round counts against the limit only if an earlier repair has not helped.
-        let futile = self.live().any(|instance| instance.repaired && !instance.is_up());
-        let due: Vec<u32> = due.iter().map(|instance| instance.id).collect();
-        self.repair_rounds = if futile { self.repair_rounds + 1 } else { 1 };
-        if self.repair_rounds > REPAIR_ROUNDS {
-            (self.repairs_suspended, self.repair_rounds) = (true, 0);
-            return false;
-        }
-        let first_new = self.next_instance;
-        self.assign(&due, &Task::new(repair.action, None));
-        if repair.action == Action::Delete {
-            self.scale(context, None);
-        }
-        for instance in self.instances.values_mut() {
-            instance.repaired |= instance.id >= first_new || due.contains(&instance.id);
-        }
-        true
+        let times = self.live().map(|instance| self.restore_time(instance));
+        times.chain([self.spot_returns, self.next_tending(context)]).flatten().filter(|time| *time > context.now).min()
     }
 
     /// Takes back up to `count` Spot instances, newest first. Returns by how much the capacity falls.

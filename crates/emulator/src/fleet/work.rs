@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::health::StaleHealth;
+use super::health::{StaleHealth, is_health_extension};
 use super::instance::Build;
 use super::{Action, Context, Fleet, Instance, Power, Task};
 use crate::clock::iso_duration;
@@ -11,7 +11,6 @@ use crate::error::Error;
 use crate::events::EventKind;
 use crate::json::Json;
 use crate::scenario::{Scenario, matches};
-use crate::store::Provisioning;
 
 /// What a task costs the VM.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,6 +37,7 @@ impl Fleet {
             if task.ends.is_some() {
                 finished.entry(task.action).or_default().push(*serial);
                 if task.action == Action::Delete {
+                    self.note_departure(context, *serial);
                     continue;
                 }
                 self.finish(context, &mut instance, &task);
@@ -68,6 +68,7 @@ impl Fleet {
 
     /// The VM's model changes now, though it runs that model only when the task ends.
     fn start(&mut self, context: &Context, instance: &mut Instance, task: &mut Task) {
+        let revision_before = instance.build.revision;
         let disruption = match task.action {
             Action::Upgrade => self.upgrade_instance(context.scenario, instance, task.force),
             Action::RollBack => {
@@ -96,16 +97,7 @@ impl Fleet {
                 _ => disruption != Disruption::None && instance.power == Power::Running,
             },
         };
-        let windows = self.model_of(instance).is_windows();
-        let lasts = context.scenario.timing.of(|timing| match (task.action, disruption) {
-            (Action::Create, _) if windows => timing.create_windows,
-            (Action::Create, _) => timing.create,
-            (Action::Delete, _) => timing.delete,
-            (Action::Update, _) => timing.write,
-            (_, Disruption::NewDisk) => timing.reimage,
-            (Action::Upgrade | Action::Reapply, Disruption::None) => timing.upgrade,
-            _ => timing.restart,
-        });
+        let lasts = self.provision(context.scenario, instance, task.action, disruption, revision_before);
         let ends = context.now + notice + lasts;
         task.ends = Some(ends);
         if task.interrupts {
@@ -115,6 +107,46 @@ impl Fleet {
             let before = instance.shown_health(context.now).filter(|_| lingers);
             instance.stale_health = before.map(|health| StaleHealth { health, until: ends + stale });
         }
+    }
+
+    /// Settles what becomes of the OS and its extensions, and returns how long the work takes.
+    fn provision(
+        &self,
+        scenario: &Scenario,
+        instance: &mut Instance,
+        action: Action,
+        disruption: Disruption,
+        revision_before: u32,
+    ) -> Duration {
+        let timing = &scenario.timing;
+        let median = match (action, disruption) {
+            (Action::Update, _) => return timing.of(|timing| timing.write),
+            (Action::Create, _) if self.model_of(instance).is_windows() => timing.create_windows,
+            (Action::Create, _) => timing.create,
+            (Action::Delete, _) => timing.delete,
+            (_, Disruption::NewDisk) => timing.reimage,
+            (Action::Upgrade | Action::Reapply, Disruption::None) => timing.upgrade,
+            _ => timing.restart,
+        };
+        let usual = self.draw_duration(timing, instance, median);
+        let mut extensions_before = self.revision(revision_before).extensions();
+        if action == Action::Create || disruption == Disruption::NewDisk {
+            // What the extensions knew went with the old disk.
+            instance.probing.take_if(|_| extensions_before.iter().any(is_health_extension));
+            instance.failed_extensions.clear();
+            extensions_before = &[];
+            let timeout = self.provisioning_timeout(scenario, instance);
+            instance.unprovisioned = timeout.is_some();
+            if let Some(timeout) = timeout {
+                return timing.of(|_| timeout);
+            }
+        } else if action.needs_os() && !scenario.unknowns.failed_provisioning_stays {
+            instance.unprovisioned = false;
+        }
+        let runs_extensions = !instance.unprovisioned && action.power().unwrap_or(instance.power) == Power::Running;
+        usual
+            + timing
+                .of(|_| if runs_extensions { self.extension_delay(scenario, instance, extensions_before) } else { 0 })
     }
 
     /// Microsoft's upgrade policy docs: a new image replaces the OS disk and a new size restarts.
@@ -176,11 +208,15 @@ impl Fleet {
         if unallocated.is_some() {
             instance.power = Power::Deallocated;
         }
-        let failure = unallocated.or_else(|| self.extension_failure(context.scenario, instance));
+        let failure = unallocated
+            .or_else(|| self.os_failure(instance))
+            .or_else(|| self.run_extensions(context.scenario, instance));
+        // A VM whose OS never came up can still be stopped or protected, though it goes on showing as failed.
+        let fails_job = task.action.needs_os() || !instance.unprovisioned;
         // Recorded: a failed upgrade names the instance.
         let target = (task.action == Action::Upgrade && failure.is_some()).then(|| self.instance_id(instance.id));
         let job = self.jobs.iter_mut().find(|job| Some(&job.operation) == task.operation.as_ref());
-        if let Some(job) = job.filter(|job| job.error.is_none()) {
+        if let Some(job) = job.filter(|job| fails_job && job.error.is_none()) {
             job.error = match target {
                 Some(target) => failure.clone().map(|failure| failure.at(target)),
                 None => failure.clone(),
@@ -215,27 +251,5 @@ impl Fleet {
                 ),
             )
         })
-    }
-
-    fn extension_failure(&self, scenario: &Scenario, instance: &Instance) -> Option<Error> {
-        let mut extensions = self.model_of(instance).extensions().iter().filter(|_| instance.power == Power::Running);
-        let failing = extensions.find(|extension| {
-            !extension.is_true("properties.suppressFailures")
-                && self.extension_state(scenario, extension) == Provisioning::Failed
-        })?;
-        let [name, publisher, kind] =
-            ["name", "properties.publisher", "properties.type"].map(|path| failing.text(path).unwrap_or_default());
-        let message = format!(
-            "VM has reported a failure when processing extension '{name}' (publisher '{publisher}' and type '{kind}'). \
-             Error message: 'Enable failed: exit status 1'."
-        );
-        Some(Error::new(409, "VMExtensionProvisioningError", message))
-    }
-
-    pub fn extension_state(&self, scenario: &Scenario, extension: &serde_json::Value) -> Provisioning {
-        let fails = scenario.failing_extension.iter().any(|rule| {
-            matches(&rule.set_contains, self.id.as_str()) && matches(&rule.extension_contains, &extension.to_string())
-        });
-        if fails { Provisioning::Failed } else { Provisioning::Succeeded }
     }
 }

@@ -17,18 +17,24 @@ impl World {
             now: self.now,
             scenario: &self.scenario,
             scenario_set_at: self.scenario_set_at,
+            store: &self.store,
             events: &mut self.events,
             counters: &mut self.counters,
             stop_clock: false,
             ended: Vec::new(),
             faulted: false,
             etag_moves: 0,
+            capacity_fell: false,
         };
         self.timers.remove(&(fleet.wake.unwrap_or_default(), Timer::Fleet(key.clone())));
         let result = change(fleet, &mut context);
         fleet.step(&mut context);
         fleet.wake = fleet.wake.into_iter().chain(autoscale_and_eviction::next(fleet, &context)).min();
-        let Context { stop_clock, ended, faulted, etag_moves, .. } = context;
+        let Context { stop_clock, ended, faulted, etag_moves, capacity_fell, .. } = context;
+        if capacity_fell {
+            let capacity = fleet.settings.capacity;
+            self.record_capacity(set, capacity);
+        }
         let next_alert = crate::alerts::check(self, set);
         let fleet = self.fleets.get_mut(&key)?;
         fleet.wake = fleet.wake.into_iter().chain(next_alert).min();

@@ -228,7 +228,10 @@ impl<'a> Machine<'a> {
         document.set("id", &self.extension_id(extension));
         document.set("type", format!("{MACHINE}/extensions"));
         document.set("location", self.fleet.settings.location.as_str());
-        document.set("properties.provisioningState", self.fleet.extension_state(&self.world.scenario, extension));
+        document.set(
+            "properties.provisioningState",
+            self.fleet.extension_state(&self.world.scenario, self.instance, extension),
+        );
         document
     }
 
@@ -261,7 +264,7 @@ impl<'a> Machine<'a> {
         }
         if instance.power != Power::Deallocated {
             let extensions = model.extensions().iter().map(|extension| {
-                let state = self.fleet.extension_state(&self.world.scenario, extension);
+                let state = self.fleet.extension_state(&self.world.scenario, self.instance, extension);
                 (extension.text("name").unwrap_or_default(), extension, state)
             });
             status::add_guest(&mut view, extensions, instance.changed, now);

@@ -47,11 +47,14 @@ fn instance_view(world: &World, set: &Resource, fleet: &Fleet) -> Result<Value> 
     let machines = fleet.instances.values().map(|instance| instance.provisioning());
     let mut view = json!({"virtualMachine": {"statusesSummary": summary(machines)}, "statuses": [status::provisioning(set.provisioning, None, world.now)]});
     let extensions = fleet.model().extensions().iter().map(|extension| {
-        let state = fleet.extension_state(&world.scenario, extension);
         // Recorded: an extension that an instance has yet to receive counts as creating.
         let states = fleet.instances.values().map(|instance| {
             let has = fleet.model_of(instance).extensions().iter().any(|own| own["name"] == extension["name"]);
-            if has && instance.tasks.is_empty() { state } else { Provisioning::Creating }
+            if has && instance.tasks.is_empty() {
+                fleet.extension_state(&world.scenario, instance, extension)
+            } else {
+                Provisioning::Creating
+            }
         });
         json!({"name": extension["name"], "statusesSummary": summary(states)})
     });

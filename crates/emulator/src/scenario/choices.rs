@@ -2,9 +2,12 @@
 
 use std::num::NonZeroUsize;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
-/// How many emulated seconds each kind of work takes.
+/// At this spread one task in twenty already takes over 25 times its median.
+const WIDEST_SPREAD: f64 = 2.0;
+
+/// How many emulated seconds each kind of work takes at the median.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Timing {
@@ -20,11 +23,22 @@ pub struct Timing {
     pub delete: u32,
     /// A write that touches no instance.
     pub write: u32,
+    /// The sigma of the log-normal distribution of each instance's times. 0 makes them equal.
+    #[serde(deserialize_with = "spread")]
+    pub spread: f64,
+    /// Chooses which instances are quick and which are slow.
+    pub seed: u64,
+}
+
+fn spread<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    Some(f64::deserialize(deserializer)?).filter(|spread| (0.0..=WIDEST_SPREAD).contains(spread)).ok_or_else(|| {
+        serde::de::Error::custom(format!("spread must be a number from 0, for equal times, to {WIDEST_SPREAD}"))
+    })
 }
 
 impl Default for Timing {
     /// Recorded: creates of 100 s and 210 s, an extension upgrade of 31 s, two reimages in 121 s,
-    /// a delete of 21 s and a policy change of 1 s.
+    /// a delete of 21 s and a policy change of 1 s. Linux creates took from 58 to 169 s.
     fn default() -> Self {
         Self {
             instant: false,
@@ -35,6 +49,8 @@ impl Default for Timing {
             restart: 30,
             delete: 21,
             write: 1,
+            spread: 0.47,
+            seed: 0,
         }
     }
 }
@@ -104,6 +120,15 @@ pub struct Unknowns {
     pub later_write_preempts: bool,
     /// Every action on instances moves the set's ETag, not only an upgrade on Uniform.
     pub actions_move_etag: bool,
+    /// Seconds between an instance that a repair replaces leaving the list and its successor appearing. With 0 the
+    /// successor is created as the delete begins.
+    pub repair_gap: u32,
+    /// After how many futile rounds Azure suspends automatic repairs, if it ever does.
+    pub repair_rounds: Option<u32>,
+    /// Work that keeps the OS disk cures neither a failed OS provisioning nor a failed extension that is unchanged.
+    pub failed_provisioning_stays: bool,
+    /// A write of the model takes effect, but ends with the error of an instance whose OS or extension had failed.
+    pub write_fails_with_instance_error: bool,
     /// Items in one page of a list.
     pub page_size: NonZeroUsize,
 }
@@ -152,6 +177,10 @@ impl Default for Unknowns {
             nics_linger: 0,
             later_write_preempts: false,
             actions_move_etag: false,
+            repair_gap: 224,
+            repair_rounds: None,
+            failed_provisioning_stays: true,
+            write_fails_with_instance_error: true,
             page_size: const { NonZeroUsize::new(200).unwrap() },
         }
     }

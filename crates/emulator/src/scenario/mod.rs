@@ -16,8 +16,8 @@ pub(crate) use fault::Effect;
 pub use fault::Fault;
 pub use offers::{ImageState, MarketplaceImage, Size};
 pub use trouble::{
-    Alert, AllocationFailure, Autoscale, BadChange, Eviction, FailingExtension, Flapping, Policy, PolicyExtension,
-    RestrictedSize, SlowBoot, Unhealthy, ZoneOutage,
+    Alert, AllocationFailure, Autoscale, BadChange, Eviction, FailingExtension, FailingProvisioning, Flapping, Policy,
+    PolicyExtension, Reaper, RestrictedSize, SlowBoot, SlowExtension, Unhealthy, ZoneOutage,
 };
 
 use crate::clock::Pace;
@@ -59,6 +59,9 @@ pub struct Scenario {
     pub zone_outage: Vec<ZoneOutage>,
     pub allocation_failure: Vec<AllocationFailure>,
     pub failing_extension: Vec<FailingExtension>,
+    pub slow_extension: Vec<SlowExtension>,
+    pub failing_provisioning: Vec<FailingProvisioning>,
+    pub reaper: Vec<Reaper>,
     pub restricted_size: Vec<RestrictedSize>,
     pub size: Vec<Size>,
     pub image: Vec<MarketplaceImage>,
@@ -118,6 +121,9 @@ impl Scenario {
             self.zone_outage.len(),
             self.allocation_failure.len(),
             self.failing_extension.len(),
+            self.slow_extension.len(),
+            self.failing_provisioning.len(),
+            self.reaper.len(),
             self.restricted_size.len(),
             self.size.len(),
             self.image.len(),
@@ -135,6 +141,10 @@ impl Scenario {
 
     pub(crate) fn stale_health(&self) -> Duration {
         self.timing.of(|_| self.unknowns.stale_health)
+    }
+
+    pub(crate) fn repair_gap(&self) -> Duration {
+        self.timing.of(|_| self.unknowns.repair_gap)
     }
 
     pub(crate) fn latest_image(&self) -> &str {

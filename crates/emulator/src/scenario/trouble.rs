@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 pub struct Unhealthy {
     pub set_contains: Option<String>,
     pub model_contains: Option<String>,
+    pub zone: Option<String>,
     /// They are healthy for this long after each boot.
     pub after: u32,
 }
@@ -84,6 +85,50 @@ pub struct FailingExtension {
     pub set_contains: Option<String>,
     /// Matches the extension's JSON: its name, type and settings.
     pub extension_contains: Option<String>,
+}
+
+/// An extension that takes long to arrive.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SlowExtension {
+    pub set_contains: Option<String>,
+    pub extension_contains: Option<String>,
+    /// An instance id, or part of a VM's name.
+    pub instance: Option<String>,
+    pub seconds: u32,
+}
+
+/// A model whose OS never comes up on a new disk.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct FailingProvisioning {
+    pub set_contains: Option<String>,
+    pub model_contains: Option<String>,
+    /// How long the operation waits before it gives up.
+    pub seconds: u32,
+}
+
+impl Default for FailingProvisioning {
+    fn default() -> Self {
+        Self { set_contains: None, model_contains: None, seconds: 1200 }
+    }
+}
+
+/// Something outside Azure that deletes the instances that are reported sick.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Reaper {
+    pub set_contains: Option<String>,
+    /// For how long a running, idle instance must have been reported `Unhealthy` or `Unknown` without a break.
+    pub after: u32,
+    /// The capacity stays, and a successor is built at once.
+    pub replaces: bool,
+}
+
+impl Default for Reaper {
+    fn default() -> Self {
+        Self { set_contains: None, after: 60, replaces: false }
+    }
 }
 
 /// A size that the subscription may not use, in some zones or at all.
