@@ -68,7 +68,7 @@ pub(crate) struct Fleet {
     /// By the serial number of each instance that a repair deleted: when its successor appears, once it has left.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     vacancies: BTreeMap<u32, Option<Time>>,
-    /// Since every instance was last healthy, a repair or the reaper has had to take what an earlier one left.
+    /// Since every instance was last healthy, a repair or a reaper that never gives up has taken what an earlier one left.
     #[serde(skip)]
     churns: bool,
     /// When Azure replaces the Spot instances that an eviction deleted.
@@ -272,7 +272,11 @@ impl Fleet {
 
     /// Whether it is in a motion that ends by itself. Repairs that do not help may go on for ever.
     pub fn is_settling(&self) -> bool {
-        !self.jobs.is_empty() || self.is_rolling() || (!self.churns && (self.is_busy() || !self.vacancies.is_empty()))
+        if !self.churns {
+            return self.is_busy() || !self.vacancies.is_empty();
+        }
+        let other_work = self.instances.values().any(|instance| !instance.repaired && !instance.tasks.is_empty());
+        !self.jobs.is_empty() || self.is_rolling() || other_work
     }
 
     /// The instances that count towards capacity.

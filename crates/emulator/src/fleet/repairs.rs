@@ -55,7 +55,7 @@ impl Fleet {
             (self.repairs_suspended, self.repair_rounds) = (true, 0);
             return false;
         }
-        self.treat(&due, repair.action);
+        self.churns |= self.treat(&due, repair.action) && context.scenario.unknowns.repair_rounds.is_none();
         match repair.action {
             Action::Delete if context.scenario.repair_gap().is_zero() => self.add_successors(context),
             Action::Delete => self.vacancies.extend(due.iter().map(|serial| (*serial, None))),
@@ -90,7 +90,7 @@ impl Fleet {
             (time <= context.now).then_some((instance.id, reaper.replaces))
         });
         let (due, replaced): (Vec<u32>, Vec<bool>) = due.unzip();
-        self.treat(&due, Action::Delete);
+        self.churns |= self.treat(&due, Action::Delete);
         let lost = replaced.iter().filter(|replaced| !**replaced).count();
         self.settings.capacity = self.settings.capacity.saturating_sub(lost);
         context.capacity_fell |= lost > 0;
@@ -100,13 +100,14 @@ impl Fleet {
         !due.is_empty()
     }
 
-    fn treat(&mut self, serials: &[u32], action: Action) {
+    /// Returns whether an earlier repair had made or touched any of them.
+    fn treat(&mut self, serials: &[u32], action: Action) -> bool {
         self.assign(serials, &Task::new(action, None));
+        let mut again = false;
         for serial in serials {
-            if let Some(instance) = self.instances.get_mut(serial) {
-                self.churns |= std::mem::replace(&mut instance.repaired, true);
-            }
+            self.instances.entry(*serial).and_modify(|it| again |= std::mem::replace(&mut it.repaired, true));
         }
+        again
     }
 
     fn add_successors(&mut self, context: &mut Context) {
