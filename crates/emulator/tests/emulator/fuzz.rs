@@ -19,7 +19,10 @@ quota_cores = 40
 latest_image_version = "2.0.0"
 timing.create = 10
 timing.instant = false
+timing.spread = 2
 unknowns.page_size = 2
+unknowns.repair_gap = 50
+unknowns.repair_rounds = 2
 unknowns.health_wait = 60
 unknowns.operation_waits_for_rollout = false
 unknowns.wipe_omitted_secrets = true
@@ -31,6 +34,9 @@ flapping = [{ healthy_seconds = 300, unhealthy_seconds = 200 }]
 zone_outage = [{ zone = "1", after = 100, seconds = 200 }]
 allocation_failure = [{ zone = "2" }]
 failing_extension = [{ extension_contains = "script" }]
+slow_extension = [{ extension_contains = "script", seconds = 900 }]
+failing_provisioning = [{ model_contains = "2.0.0", seconds = 300 }]
+reaper = [{ after = 90, set_contains = "web2" }, { after = 120, replaces = true }]
 eviction = [{ after = 150, count = 2 }]
 autoscale = [{ after = 120, capacity = 6 }]
 policy = [{ tags = { a = "b" }, extensions = [{ name = "agent", publisher = "P", type = "T" }] }]

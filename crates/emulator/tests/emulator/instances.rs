@@ -62,8 +62,10 @@ fn protection_stops_rollouts_and_actions_on_all_but_not_calls_that_name_the_inst
 #[test]
 fn deleting_an_instance_lowers_the_capacity_after_its_notice() {
     let notice = json!({"enable": true, "notBeforeTimeout": "PT10M"});
-    let mut azure =
-        Azure::with("", with(uniform(3), "PROFILE.scheduledEventsProfile.terminateNotificationProfile", notice));
+    let mut azure = Azure::with(
+        "timing.spread = 0",
+        with(uniform(3), "PROFILE.scheduledEventsProfile.terminateNotificationProfile", notice),
+    );
     for (route, instance, seconds) in [("/delete", "0", 621), ("/delete?forceDeletion=true", "1", 21)] {
         let began = azure.now();
         azure.done("POST", &web(route), json!({"instanceIds": [instance]}));
@@ -74,7 +76,7 @@ fn deleting_an_instance_lowers_the_capacity_after_its_notice() {
 
 /// The health of a new instance at each of these seconds after its boot.
 fn health_over_time(toml: &str, model: Value, seconds: &[u64]) -> Vec<String> {
-    let mut azure = Azure::with(&format!("unknowns.read_lag = 0\n{toml}"), model);
+    let mut azure = Azure::with(&format!("timing.spread = 0\nunknowns.read_lag = 0\n{toml}"), model);
     let booted = azure.now();
     let read = |second: &u64| {
         azure.advance_to(booted + std::time::Duration::from_secs(*second));
@@ -124,7 +126,7 @@ fn health_follows_the_extension_version_and_the_scenario() {
 fn repair_waits_out_the_grace_period_and_then_acts() {
     for (action, repaired) in [("Replace", ("2", 0, 0)), ("Restart", ("1", 1, 0)), ("Reimage", ("1", 0, 1))] {
         let mut azure = Azure::with(
-            "",
+            "timing.spread = 0\nunknowns.repair_gap = 0",
             with(uniform(2), "properties.automaticRepairsPolicy", json!({"enabled": true, "repairAction": action})),
         );
         azure.break_instance("web", "1").unwrap();
@@ -141,7 +143,10 @@ fn repair_waits_out_the_grace_period_and_then_acts() {
 
 #[test]
 fn repairs_that_do_not_help_are_suspended_until_resumed() {
-    let mut azure = Azure::with("[[unhealthy]]", with(uniform(1), "properties.automaticRepairsPolicy.enabled", true));
+    let mut azure = Azure::with(
+        "unknowns.repair_rounds = 3\nunknowns.repair_gap = 0\n[[unhealthy]]",
+        with(uniform(1), "properties.automaticRepairsPolicy.enabled", true),
+    );
     azure.wait(24 * 3600);
     assert_eq!(at(&azure.get(&web("/instanceView")), "orchestrationServices.0.serviceState"), "Suspended");
     assert_eq!(azure.those(|_| true), "3");
@@ -174,7 +179,8 @@ fn eviction_deallocates_or_deletes_and_restore_starts_again() {
 
 #[test]
 fn an_autoscaler_waits_for_a_rollout_and_adds_instances_on_the_new_model() {
-    let mut azure = Azure::with("[[autoscale]]\nafter = 110\ncapacity = 3", rolling(uniform(2), [50, 50, 20]));
+    let mut azure =
+        Azure::with("timing.spread = 0\n[[autoscale]]\nafter = 110\ncapacity = 3", rolling(uniform(2), [50, 50, 20]));
     azure.start("PATCH", &web(""), image("2.0.0"));
     azure.wait(119);
     assert_eq!(azure.facts().capacity, 2);
@@ -196,7 +202,7 @@ fn a_failure_to_provision_fails_the_operation_and_leaves_the_set() {
             (azure.facts().provisioning_state.as_str(), azure.those(|instance| instance.failure.is_some()).as_str()),
             ("Failed", failed)
         );
-        azure.set_scenario(scenario(""));
+        azure.set_scenario(scenario("unknowns.failed_provisioning_stays = false"));
         azure.done("POST", &web("/redeploy"), Value::Null);
         assert_eq!(azure.those(|instance| instance.failure.is_some()), "");
     }

@@ -7,14 +7,18 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 use tempfile::TempDir;
-use vmss_emulator::{Emulator, Options, StartError, UpgradeState, World, digest};
+use vmss_emulator::{Emulator, Health, Options, StartError, UpgradeState, World, digest};
 
 use crate::azure::{furnish, id, scenario, uniform, web};
 use crate::models::{PASSWORD, image, rolling, with};
 
 pub async fn open(directory: &Path) -> Result<Emulator, StartError> {
-    Emulator::start(Options { state_dir: Some(directory.into()), scenario: scenario("pace = 0"), ..Options::default() })
-        .await
+    Emulator::start(Options {
+        state_dir: Some(directory.into()),
+        scenario: scenario("pace = 0\ntiming.spread = 0"),
+        ..Options::default()
+    })
+    .await
 }
 
 /// Leaves `web` in the second of three batches.
@@ -34,6 +38,30 @@ fn finish_rollout(world: &mut World) {
     assert_eq!(set.instances.iter().map(|instance| instance.reimages).collect::<Vec<_>>(), [1; 3]);
     assert_eq!(set.secrets.admin_password, Some(digest(PASSWORD)));
     assert_eq!(world.arm("DELETE", &crate::azure::subnet(), json!(null)).status, 400, "references are indexed again");
+}
+
+#[tokio::test]
+async fn a_repairs_gap_and_a_lagging_report_go_on_after_a_restart() {
+    let directory = TempDir::new().unwrap();
+    let emulator = open(directory.path()).await.unwrap();
+    let left = emulator.with_world(|world| {
+        furnish(world);
+        let model = with(uniform(1), "PROFILE.extensionProfile.extensions.0.properties.settings.numberOfProbes", 21);
+        world.arm("PUT", &web(""), with(model, "properties.automaticRepairsPolicy.enabled", true));
+        world.settle();
+        world.break_instance("web", "0").unwrap();
+        world.advance(std::time::Duration::from_secs(621));
+        world.now()
+    });
+    emulator.shutdown().await;
+    // The gap takes 224 s, the create 100 s, and the probes after the first 100 s more.
+    for (seconds, expected) in [(223, None), (423, Some(Health::Unknown)), (424, Some(Health::Healthy))] {
+        let emulator = open(directory.path()).await.unwrap();
+        emulator.with_world(|world| world.advance_to(left + std::time::Duration::from_secs(seconds)));
+        let instances = emulator.with_world(|world| world.scale_set("web").unwrap().instances);
+        assert_eq!(instances.first().and_then(|instance| instance.health), expected);
+        emulator.shutdown().await;
+    }
 }
 
 /// The test runs itself as a child that writes for ever, and says each write that was acknowledged.

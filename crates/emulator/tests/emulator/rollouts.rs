@@ -71,7 +71,7 @@ fn instances_that_fail_meanwhile_stop_the_next_batch() {
 #[test]
 fn a_rollout_takes_its_batches_pauses_and_boots() {
     let mut azure = Azure::with("", with_policy(ten([50, 50, 20]), "pauseTimeBetweenBatches", "PT10M"));
-    azure.set_scenario(scenario("[[slow_boot]]\nmodel_contains = \"2.0.0\"\nseconds = 100"));
+    azure.set_scenario(scenario("timing.spread = 0\n[[slow_boot]]\nmodel_contains = \"2.0.0\"\nseconds = 100"));
     let began = azure.now();
     assert_eq!(azure.patch(image("2.0.0")), "Succeeded");
     assert_eq!(azure.now().since(began).as_secs(), 2 * (60 + 100) + 600);
@@ -194,7 +194,10 @@ fn a_surge_replaces_instances_unless_quota_is_short() {
 
 #[test]
 fn automatic_mode_moves_all_at_once_whatever_their_health() {
-    let mut azure = Azure::with(BAD_IMAGE, with(uniform(3), "properties.upgradePolicy.mode", "Automatic"));
+    let mut azure = Azure::with(
+        &format!("timing.spread = 0\n{BAD_IMAGE}"),
+        with(uniform(3), "properties.upgradePolicy.mode", "Automatic"),
+    );
     let began = azure.now();
     assert_eq!(azure.patch(image("2.0.0")), "Succeeded");
     assert_eq!(
