@@ -109,7 +109,7 @@ impl Known {
 impl Bucket {
     /// Waits until `count` more tokens are there than `reserve`.
     async fn wait_for(&self, ctx: &Context, count: f64, reserve: f64) -> Result<(), Stop> {
-        let _turn = ctx.run(Duration::ZERO, self.turn.lock()).await?;
+        let _turn = ctx.wait_for(self.turn.lock()).await?;
         let (lacking, gain) = {
             let level = locked(&self.level);
             (reserve + count - level.tokens, level.gain_a_second)

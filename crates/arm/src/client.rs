@@ -16,6 +16,7 @@ use crate::operation::Operation;
 use crate::request::{Request, Route};
 use crate::session::Session;
 use crate::settings::Settings;
+use crate::shared_clock::SharedClock;
 use crate::transport::Transport;
 
 /// Keeps the pool under 16 connections, with room for login and for those opened in a race.
@@ -29,6 +30,7 @@ pub struct Client {
     pub(crate) session: Arc<Session>,
     pub(crate) in_flight: Arc<Semaphore>,
     pub(crate) buckets: Arc<Buckets>,
+    pub(crate) clock: Arc<SharedClock>,
 }
 
 /// Azure took a write. Its work may still be running.
@@ -50,7 +52,12 @@ impl Client {
     }
 
     fn of(session: Session) -> Self {
-        Self { session: Arc::new(session), in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)), buckets: Arc::default() }
+        Self {
+            session: Arc::new(session),
+            in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
+            buckets: Arc::default(),
+            clock: Arc::default(),
+        }
     }
 
     /// The configured subscription, or else the Azure CLI's current one.

@@ -13,6 +13,8 @@ pub(crate) struct Cloud {
     pub sleep: Option<Url>,
     /// And for showing a rollout's events on its dashboard.
     pub progress: Option<Url>,
+    /// One sleep can stand for several, which the emulators of earlier releases refuse.
+    pub shares_clock: bool,
 }
 
 pub(crate) enum Source {
@@ -46,7 +48,7 @@ impl Cloud {
         };
         let url = |host| Url::parse(&format!("https://{host}")).map_err(|e| wrong(e.to_string()));
         let (resource_manager, login) = (url(resource_manager)?, url(login)?);
-        Ok(Source::Known(Box::new(Self { resource_manager, login, sleep: None, progress: None })))
+        Ok(Source::Known(Box::new(Self { resource_manager, login, sleep: None, progress: None, shares_clock: false })))
     }
 
     pub fn from_metadata(document: &Json) -> Result<Self, Error> {
@@ -61,6 +63,7 @@ impl Cloud {
             login: endpoint("/authentication/loginEndpoint")?,
             sleep: None,
             progress: None,
+            shares_clock: document["vmssEmulator"]["sharedClock"] == true,
         };
         cloud.sleep = document["vmssEmulator"]["sleep"].as_str().and_then(|url| cloud.own(url));
         cloud.progress = document["vmssEmulator"]["progress"].as_str().and_then(|url| cloud.own(url));

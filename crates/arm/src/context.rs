@@ -4,10 +4,12 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::client::Client;
+use crate::shared_clock::Member;
 
 /// Longer timeouts are cut to this, so that adding one to an `Instant` cannot overflow.
 const FOREVER: Duration = Duration::from_secs(10 * 365 * 86_400);
@@ -39,7 +41,8 @@ pub struct Context {
     mark: Arc<Mutex<(Instant, Duration)>>,
     timeout: Duration,
     deadline: Duration,
-    moves_emulator_clock: bool,
+    /// Its place among the operations that share the emulator's clock. An onlooker has none.
+    member: Option<Arc<Member>>,
 }
 
 impl Client {
@@ -50,7 +53,7 @@ impl Client {
             mark: Arc::new(Mutex::new((Instant::now(), Duration::ZERO))),
             timeout,
             deadline: timeout.min(FOREVER),
-            moves_emulator_clock: true,
+            member: Some(self.clock.join()),
         }
     }
 }
@@ -69,11 +72,16 @@ impl Context {
     /// For an onlooker: every wait, those between retries too, is in real time and leaves the
     /// emulator's clock alone.
     pub fn in_real_time(self) -> Self {
-        Self { moves_emulator_clock: false, ..self }
+        Self { member: None, ..self }
     }
 
     pub(crate) fn is_onlooker(&self) -> bool {
-        !self.moves_emulator_clock
+        self.member.is_none()
+    }
+
+    /// Keeps the emulator's clock from jumping for a moment.
+    pub(crate) fn note_work(&self) {
+        self.member.iter().for_each(|member| member.note_work());
     }
 
     /// The time this context was given.
@@ -107,13 +115,13 @@ impl Context {
         let wake = self.elapsed() + duration;
         tokio::select! {
             () = self.cancel.cancelled() => return Err(Stop::Cancelled),
-            () = Box::pin(self.client.sleep(duration, self.moves_emulator_clock)) => {}
+            () = Box::pin(self.client.sleep(duration, self.member.as_ref())) => {}
         }
         *self.mark.lock().unwrap_or_else(PoisonError::into_inner) = (Instant::now(), wake);
         self.check()
     }
 
-    /// Runs `work` until this context ends and `grace` more has passed. Use it to wait for a lock.
+    /// Runs `work` until this context ends and `grace` more has passed.
     pub async fn run<T>(&self, grace: Duration, work: impl Future<Output = T>) -> Result<T, Stop> {
         self.check()?;
         let ended = async {
@@ -129,6 +137,17 @@ impl Context {
             result = work => Ok(result),
             stop = ended => Err(stop),
         }
+    }
+
+    /// Waits for a lock until this context ends. Whoever holds it may be asleep, so the emulator's clock goes on.
+    pub async fn wait_for<T>(&self, lock: impl Future<Output = T>) -> Result<T, Stop> {
+        self.check()?;
+        let mut lock = std::pin::pin!(lock);
+        if let Some(guard) = lock.as_mut().now_or_never() {
+            return Ok(guard);
+        }
+        let _waiting = self.member.as_ref().map(Member::waiting);
+        self.run(Duration::ZERO, lock).await
     }
 
     fn remaining(&self) -> Duration {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderName, HeaderValue, Method, Response};
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 use url::Url;
 
 use crate::buckets::Kind;
@@ -17,6 +17,7 @@ use crate::request::{Request, Route};
 use crate::retry::{Cause, Setback};
 use crate::secrets::Secrets;
 use crate::session::Pass;
+use crate::shared_clock::Member;
 use crate::transport::{TransportError, json_in};
 
 /// A request with no answer in this long has hung.
@@ -132,6 +133,7 @@ impl Client {
             Target::Route(route) => Kind::of(&call.method, &route.to_string()),
             Target::Link(url) => Kind::of(&call.method, url.path()),
         };
+        ctx.note_work();
         let tokens = self.buckets.take(ctx, &kind).await.map_err(Error::from)?;
         let admission = async {
             let permit = self.in_flight.acquire().await;
@@ -159,6 +161,7 @@ impl Client {
             tokio::time::timeout(patience, transport.send(request)).await.map_err(hung)?
         };
         let reply = ctx.run(grace, round_trip).await.map_err(Error::from)??;
+        ctx.note_work();
 
         // The query is left out: a poll URL's is signed.
         let status = reply.status();
@@ -171,36 +174,29 @@ impl Client {
         interpret(call, reply)
     }
 
-    /// Waits on the emulator's clock if there is one.
-    pub(crate) async fn sleep(&self, duration: Duration, moves_emulator_clock: bool) {
+    /// Waits on the emulator's clock if there is one, and the operation is a `member` of those that move it.
+    pub(crate) async fn sleep(&self, duration: Duration, member: Option<&Arc<Member>>) {
         let wake = tokio::time::sleep(duration);
-        if !(moves_emulator_clock && self.sleep_on_emulator(duration).await) {
-            wake.await;
+        match member.filter(|_| self.is_emulator()) {
+            Some(member) if self.sleep_beside_others(member, duration).await => {}
+            _ => wake.await,
         }
     }
 
-    async fn sleep_on_emulator(&self, duration: Duration) -> bool {
-        let Some(url) = self.session.cloud().and_then(|cloud| cloud.sleep.as_ref()) else {
-            return false;
-        };
-        let ms = u64::try_from(duration.as_micros().div_ceil(1000)).unwrap_or(u64::MAX);
+    /// The emulator's reply, once a sleep of at most `duration` is over.
+    pub(crate) async fn sleep_on_emulator(&self, body: Json, duration: Duration) -> Option<Json> {
+        let url = self.session.cloud()?.sleep.as_ref()?;
         let mut refused = None;
         for _ in 0..NEW_TOKENS {
-            let Ok((_, pass)) = self.session.pass(refused.as_ref()).await else {
-                return false;
-            };
-            let body = json!({ "ms": ms }).to_string().into();
-            let request = self.session.request(&pass, Method::POST, url, body);
-            let (Ok(request), Ok(transport)) = (request, self.session.transport()) else {
-                return false;
-            };
-            match tokio::time::timeout(duration + PATIENCE, transport.send(request)).await {
-                Ok(Ok(reply)) if reply.status().is_success() => return true,
+            let (_, pass) = self.session.pass(refused.as_ref()).await.ok()?;
+            let request = self.session.request(&pass, Method::POST, url, body.to_string().into()).ok()?;
+            match tokio::time::timeout(duration + PATIENCE, self.session.transport().ok()?.send(request)).await {
+                Ok(Ok(reply)) if reply.status().is_success() => return Some(json_in(reply.body()).unwrap_or_default()),
                 Ok(Ok(reply)) if reply.status() == 401 => refused = Some(pass),
                 _ => {}
             }
         }
-        false
+        None
     }
 }
 

@@ -35,6 +35,7 @@ mod retry;
 mod secrets;
 mod session;
 mod settings;
+mod shared_clock;
 mod transport;
 
 pub use client::{Accepted, Client};

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, header};
+use http::{HeaderMap, HeaderName, HeaderValue, header};
 use tokio::sync::{Mutex, OnceCell};
 use tokio::time::Instant;
 use url::Url;
@@ -31,6 +31,8 @@ pub(crate) struct Session {
     last_login: Mutex<Option<LastLogin>>,
     logged_in: AtomicBool,
     headers: HeaderMap,
+    /// Tells the emulator this client from the others that sleep on its clock.
+    name: String,
 }
 
 /// Failures are kept briefly too, or a plan of 1,000 sets would try a wrong secret 1,000 times.
@@ -68,6 +70,7 @@ impl Session {
             last_login: Mutex::new(None),
             logged_in: AtomicBool::new(false),
             headers: standing_headers(&settings)?,
+            name: uuid::Uuid::new_v4().to_string(),
             settings,
         })
     }
@@ -181,6 +184,8 @@ impl Session {
         }
         if self.is_emulator() {
             headers.insert("x-vmss-clock", HeaderValue::from_static("own"));
+            headers
+                .extend(HeaderValue::from_str(&self.name).map(|name| (HeaderName::from_static("x-vmss-client"), name)));
         }
         // The CLI and managed identity hand out cached tokens, which may be nearly spent.
         let now = SystemTime::now();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::clock::Pace;
+use crate::clock::{Pace, Time};
 use crate::dashboard::page;
 use crate::error::{Error, Result, require};
 use crate::events::{EventKind, ProgressFacts};
@@ -122,17 +122,36 @@ fn duration(request: &Request) -> Result<Duration> {
     struct Body {
         ms: u64,
     }
-    let duration = Duration::from_millis(request.parse::<Body>()?.ms);
+    at_most_a_day(request.parse::<Body>()?.ms)
+}
+
+fn at_most_a_day(ms: u64) -> Result<Duration> {
+    let duration = Duration::from_millis(ms);
     require(duration <= LONGEST_SLEEP, || {
         Error::invalid("ms", format!("ms can be at most {}.", LONGEST_SLEEP.as_millis()))
     })?;
     Ok(duration)
 }
 
+/// The name of a client that shares the clock with others.
+pub(crate) fn client(request: &Request) -> Option<&str> {
+    request.header("x-vmss-client")
+}
+
 fn sleep(world: &mut World, request: &Request) -> Result<Response> {
-    let wake = world.now + duration(request)?;
-    let delivery = if world.sleep_until(wake) { Delivery::Now } else { Delivery::At(wake) };
-    Ok(Response { delivery, ..Response::ok(&json!({"now": wake})) })
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Body {
+        ms: u64,
+        /// Ends it earlier, for a client that is also in the middle of other sleeps.
+        until: Option<Time>,
+    }
+    let (Body { ms, until }, began) = (request.parse()?, world.now);
+    let latest = began + at_most_a_day(ms)?;
+    let wake = until.map_or(latest, |until| until.clamp(began, latest));
+    let waits_for_others = world.has_server && client(request).is_some();
+    let delivery = if !waits_for_others && world.sleep_until(wake) { Delivery::Now } else { Delivery::At(wake) };
+    Ok(Response { delivery, ..Response::ok(&json!({"now": wake, "began": began})) })
 }
 
 fn scenario(request: &Request) -> Result<Scenario> {

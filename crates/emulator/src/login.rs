@@ -46,7 +46,7 @@ fn metadata(origin: &str) -> Value {
             "identityProvider": "AAD",
         },
         "suffixes": {"storage": DATA_PLANE_DOMAIN, "keyVaultDns": format!("vault.{DATA_PLANE_DOMAIN}")},
-        "vmssEmulator": {"sleep": format!("{origin}/_vmss/clock/sleep"), "progress": format!("{origin}/_vmss/progress")},
+        "vmssEmulator": {"sleep": format!("{origin}/_vmss/clock/sleep"), "progress": format!("{origin}/_vmss/progress"), "sharedClock": true},
     })
 }
 

@@ -52,6 +52,8 @@ pub struct World {
     pub(crate) replay: Option<Replay>,
     /// When a vmss client last spoke, or is due to wake.
     pub(crate) client_heard: Time,
+    /// A server decides when to jump for the clients that give their names, since it can keep them waiting.
+    pub(crate) has_server: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -103,6 +105,7 @@ impl World {
             connections: 0,
             replay: None,
             client_heard: now,
+            has_server: false,
         }
     }
 

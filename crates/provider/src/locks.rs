@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 use tokio::sync::OwnedMutexGuard;
 use vmss_arm::{Context, ResourceId, Stop};
@@ -13,6 +12,6 @@ pub struct Locks(Mutex<HashMap<ResourceId, Arc<tokio::sync::Mutex<()>>>>);
 impl Locks {
     pub async fn hold(&self, ctx: &Context, set: &ResourceId) -> Result<OwnedMutexGuard<()>, Stop> {
         let lock = self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(set.clone()).or_default().clone();
-        ctx.run(Duration::ZERO, lock.lock_owned()).await
+        ctx.wait_for(lock.lock_owned()).await
     }
 }

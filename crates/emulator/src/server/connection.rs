@@ -80,11 +80,18 @@ impl Server {
         if let Some((since, patience)) = poll {
             tokio::time::timeout(patience, self.shared.until(|world| world.last_event() != since)).await.ok();
         }
+        let (client, writes) = (control::client(&request).map(String::from), request.method != "GET");
         let response = self.shared.handle(request);
+        if let Some(client) = client.as_ref().filter(|_| response.status < 400) {
+            self.shared.sleepers().hear(client, writes);
+        }
         match response.delivery {
             Delivery::Now | Delivery::Drop => {}
             Delivery::After(delay) => tokio::time::sleep(delay).await,
-            Delivery::At(wake) => self.shared.until(|world| world.sleep_until(wake)).await,
+            Delivery::At(wake) => match &client {
+                Some(client) => self.shared.sleep_beside_others(client, wake).await,
+                None => self.shared.until(|world| world.sleep_until(wake)).await,
+            },
             Delivery::Held | Delivery::Hang => self.shared.until(|world| world.releases > releases).await,
         }
         match response.delivery {

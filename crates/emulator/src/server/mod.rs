@@ -3,6 +3,7 @@
 mod connection;
 mod identity;
 mod shared;
+mod sleepers;
 
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
@@ -98,6 +99,7 @@ impl Emulator {
         };
         let ca_file = std::path::absolute(directory.join("ca.pem")).map_err(|cause| unusable(&directory, cause))?;
         std::fs::write(&ca_file, &identity.authority).map_err(|cause| unusable(&directory, cause))?;
+        world.has_server = true;
         world.key.clone_from(&identity.access_key);
         // Stored fleets last saw another scenario.
         world.scenario_set_at = world.now;

@@ -1,10 +1,12 @@
 //! The world behind a lock, with real time fed into its clock and its changes saved to disk.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 
+use super::sleepers::{Sleepers, Ticket};
+use crate::clock::Time;
 use crate::error::Error;
 use crate::message::{Request, Response};
 use crate::persist::Disk;
@@ -16,6 +18,17 @@ pub(super) const TICK: Duration = Duration::from_millis(25);
 pub(super) struct Shared {
     state: Mutex<State>,
     changed: Notify,
+    /// Where both are locked, this one is second.
+    sleepers: Mutex<Sleepers>,
+}
+
+/// Ends a client's sleep also if its connection closes first.
+struct Asleep<'a>(&'a Shared, Ticket);
+
+impl Drop for Asleep<'_> {
+    fn drop(&mut self) {
+        self.0.sleepers().get_up(self.1);
+    }
 }
 
 struct State {
@@ -31,7 +44,7 @@ struct State {
 impl Shared {
     pub fn new(world: World, disk: Option<Disk>) -> Self {
         let state = State { world, disk, broken: None, ticked: Instant::now(), owed: Duration::ZERO };
-        Self { state: Mutex::new(state), changed: Notify::new() }
+        Self { state: Mutex::new(state), changed: Notify::new(), sleepers: Mutex::default() }
     }
 
     pub fn with<T>(&self, work: impl FnOnce(&mut World) -> T) -> T {
@@ -58,6 +71,24 @@ impl Shared {
             }
             tokio::time::timeout(TICK, changed).await.ok();
         }
+    }
+
+    pub fn sleepers(&self) -> MutexGuard<'_, Sleepers> {
+        self.sleepers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Waits until the clock is at `wake`. Whichever sleeper finds all asleep makes the jump, be it to another's wake.
+    pub async fn sleep_beside_others(&self, client: &str, wake: Time) {
+        let _asleep = Asleep(self, self.sleepers().lie_down(client, wake));
+        self.until(|world| {
+            let next = self.sleepers().next_wake();
+            if let Some(next) = next.filter(|next| world.jumps() && *next > world.now) {
+                world.advance_to(next);
+                self.changed.notify_waiters();
+            }
+            world.now >= wake && !world.stopped
+        })
+        .await;
     }
 
     /// Lets go of the state directory.

@@ -143,6 +143,60 @@ async fn a_sleep_jumps_at_once_or_waits_for_the_clock() {
     assert!(now().since(frozen) >= Duration::from_secs(7200));
 }
 
+impl Served {
+    fn sleep_as(&self, client: &str, body: Value) -> tokio::task::JoinHandle<Value> {
+        let request = self.request(Method::POST, "/_vmss/clock/sleep").header("x-vmss-client", client).json(&body);
+        tokio::spawn(async { request.send().await.unwrap().json().await.unwrap() })
+    }
+
+    fn minutes_since(&self, time: vmss_emulator::Time) -> u64 {
+        self.emulator.with_world(|world| world.now().since(time).as_secs() / 60)
+    }
+}
+
+#[tokio::test]
+async fn clients_that_share_the_clock_take_the_time_of_the_longest_and_each_wakes_when_it_asked_to() {
+    let served = Served::start("").await;
+    let began = served.emulator.with_world(|world| world.now());
+    let nap = async |client: &str, minutes: u64| {
+        for round in 1..=60 / minutes {
+            served.sleep_as(client, json!({"ms": minutes * 60_000})).await.unwrap();
+            assert_eq!(served.minutes_since(began), round * minutes, "{client}");
+        }
+    };
+    // Having slept, each is known, so none can run ahead of one that is slower to start.
+    for client in ["one", "two", "three"] {
+        served.sleep_as(client, json!({"ms": 0})).await.unwrap();
+    }
+    tokio::join!(nap("one", 4), nap("two", 15), nap("three", 60));
+    assert_eq!(served.minutes_since(began), 60);
+}
+
+#[tokio::test]
+async fn the_clock_goes_on_without_a_client_that_falls_silent_or_leaves_in_its_sleep() {
+    let served = Served::start("").await;
+    let began = served.emulator.with_world(|world| world.now());
+    served.sleep_as("silent", json!({"ms": 0})).await.unwrap();
+    served.control(Method::PUT, "pace", json!({"pace": 0})).await;
+    let killed = served.sleep_as("killed", json!({"ms": 600_000}));
+    served.sleep_as("silent", json!({"ms": 0})).await.unwrap();
+    killed.abort();
+    served.control(Method::PUT, "pace", json!({"pace": "jump"})).await;
+    let patience = Duration::from_secs(30);
+    tokio::time::timeout(patience, served.sleep_as("left", json!({"ms": 3_600_000}))).await.unwrap().unwrap();
+    assert!((60..=70).contains(&served.minutes_since(began)));
+}
+
+#[tokio::test]
+async fn a_sleep_ends_at_until_if_that_comes_first_and_says_when_it_began() {
+    let served = Served::start("").await;
+    let until = served.emulator.with_world(|world| world.now()).0 + 600_000;
+    let early = served.sleep_as("one", json!({"ms": 3_600_000, "until": until})).await.unwrap();
+    assert!(early["now"] == until && early["began"].as_u64() < Some(until), "{early}");
+    let past = served.sleep_as("one", json!({"ms": 3_600_000, "until": 0})).await.unwrap();
+    assert_eq!(past["now"], past["began"]);
+}
+
 #[tokio::test]
 async fn a_client_follows_events_from_a_snapshot_and_disturbs_the_fleet() {
     let served = Served::start("").await;

@@ -22,3 +22,4 @@ mod precautions;
 mod protocol;
 mod reports;
 mod rollouts;
+mod shared_clock;
