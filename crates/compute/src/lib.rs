@@ -36,6 +36,17 @@ pub fn is_health_type(kind: &str) -> bool {
     ["ApplicationHealthLinux", "ApplicationHealthWindows"].iter().any(|health| health.eq_ignore_ascii_case(kind.trim()))
 }
 
+/// Whether an extension's JSON shows any settings. Azure never returns `protectedSettings`, but a request has them.
+pub fn has_settings(extension: &Json) -> bool {
+    ["settings", "protectedSettings", "protectedSettingsFromKeyVault"]
+        .iter()
+        .any(|name| extension["properties"][name].as_object().is_some_and(|members| !members.is_empty()))
+}
+
+pub fn has_health_probe(set: &Json) -> bool {
+    !json::text(set, "properties.virtualMachineProfile.networkProfile.healthProbe.id").is_empty()
+}
+
 /// The api-version for reading an alert rule of this ARM type, if it is one that can gate a rollout.
 pub fn alert_rule_api_version(arm_type: &str) -> Option<&'static str> {
     match arm_type.to_lowercase().as_str() {

@@ -23,6 +23,7 @@ mod orders;
 mod parse;
 mod progress;
 mod quoting;
+mod repairs;
 mod waits;
 
 pub use actions::{InstanceAction, act};
@@ -35,6 +36,7 @@ pub use observe::{latest_upgrade, observe, read_set, take_census};
 pub use orders::{Write, Writer};
 pub use parse::{has_failed, mode as mode_of};
 pub use progress::{PROGRESS_FILE, Report};
+pub use repairs::are_repairs_suspended;
 pub use vmss_compute::{API_VERSION, SCALE_SET};
 pub use waits::{cancel_upgrade, check_new_set, drain_all, is_upgrade_in_progress, wait_until_idle};
 

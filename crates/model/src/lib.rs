@@ -37,6 +37,7 @@ mod value;
 mod walk;
 
 pub use block::{Block, Nesting, one};
+pub use blocks::health::declares_health_source;
 pub use blocks::rollout::{alert_rule_ids, hook, policy};
 pub use diagnostic::{Diagnostic, Severity, list};
 pub use effect::Effect;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
-use vmss_compute::{extensions, is_health_type};
+use vmss_compute::{extensions, has_settings, is_health_type};
 
 use crate::json;
 use crate::leaving::AzuresSpelling;
@@ -59,6 +59,9 @@ pub struct Facts {
     /// Extensions that are not inline: a policy's, or the extension resource's.
     pub other_extensions: Vec<String>,
     pub other_health_extension: bool,
+    /// That extension shows no settings. It is put this way round because earlier releases did not record it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub other_health_lacks_settings: bool,
     pub trusted_launch: bool,
     /// Of an extension resource's scale set, for a policy to match.
     #[serde(skip_serializing_if = "Json::is_null")]
@@ -71,10 +74,13 @@ impl Facts {
             state.get("extension").items().iter().any(|item| item.get("name").text().eq_ignore_ascii_case(name))
         };
         let others = || extensions(live).iter().filter(|item| !inline(json::text(item, "name")));
+        let of_health = || others().filter(|item| is_health_type(json::text(item, "properties.type")));
+        let other_health_extension = of_health().next().is_some();
         let security = json::text(live, "properties.virtualMachineProfile.securityProfile.securityType");
         Facts {
             other_extensions: others().map(|item| json::text(item, "name").to_owned()).collect(),
-            other_health_extension: others().any(|item| is_health_type(json::text(item, "properties.type"))),
+            other_health_extension,
+            other_health_lacks_settings: other_health_extension && !of_health().any(has_settings),
             trusted_launch: security.eq_ignore_ascii_case("TrustedLaunch"),
             tags_of_set: Json::Null,
         }

@@ -5,6 +5,7 @@ use serde_json::Value as Json;
 use vmss_compute::capacity;
 use vmss_rollout::{AzurePolicy, Leavers, Mode, SetName};
 
+use crate::blocks::health::LiveHealth;
 use crate::blocks::upgrade_policy::POLICY;
 use crate::formats::duration::iso;
 use crate::formats::id::group_of;
@@ -27,6 +28,8 @@ pub struct Shape {
     /// The highest count that Azure allows it.
     pub(crate) most: usize,
     pub autoscaler: Autoscaler,
+    /// Only for an extension resource. A set's own arguments say what it will have.
+    pub health: LiveHealth,
 }
 
 /// The set's autoscale setting. Only the plan of a surge looks for one.
@@ -71,6 +74,7 @@ impl Shape {
             scale_in: scale_in(planned.at("scale_in.rule").text()),
             most: most(planned.get("single_placement_group").is_true()),
             autoscaler: Autoscaler::Absent,
+            health: LiveHealth::default(),
         }
     }
 
@@ -94,6 +98,7 @@ impl Shape {
             scale_in: Leavers::Newest,
             most: most(*json::at(set, "properties.singlePlacementGroup") == true),
             autoscaler: Autoscaler::Absent,
+            health: LiveHealth::of(set),
         }
     }
 

@@ -13,7 +13,7 @@ mod plugin;
 mod private;
 mod target;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -48,6 +48,8 @@ pub struct Provider {
     locations: OnceCell<Vec<String>>,
     /// By subscription, for the plans of surges. `None` where they could not be read.
     autoscale_settings: Mutex<HashMap<String, Option<AutoscaleSettings>>>,
+    /// The sets, by lower-case id, whose plan in this run has a health source. Their extension resources come after them.
+    sets_with_health: Mutex<HashSet<String>>,
     preflight: Preflight,
     progress_file: Option<PathBuf>,
     is_rehearsing: bool,
@@ -79,6 +81,7 @@ impl Provider {
             locks: locks::Locks::default(),
             locations: OnceCell::new(),
             autoscale_settings: Mutex::default(),
+            sets_with_health: Mutex::default(),
             preflight: Preflight::default(),
             progress_file: environment(vmss_fleet::PROGRESS_FILE).map(PathBuf::from),
             is_rehearsing: false,

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::json;
+use vmss_compute::is_health_type;
 use vmss_model::{Family, Value, policy};
 use vmss_rollout::{OnFailure, Policy};
 
@@ -13,9 +14,10 @@ use crate::plan::{Action, Order, Owner};
 use crate::report::Rehearsed;
 use crate::subject::Subject;
 use crate::trial::Trial;
-use crate::twin::{Health, Twin};
+use crate::twin::{Health, Twin, health_settings};
 
-const ADD_HEALTH: &str = "# first, by an apply of its own: a health extension or health_probe_id on the set";
+const ADD_HEALTH: &str =
+    "# first, by an apply of its own: a health extension or health_probe_id on the set. An extension needs settings";
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Advice {
@@ -45,6 +47,7 @@ fn attempt(subject: &Subject, has_health_source: bool, on_failure: OnFailure) ->
     let mut arguments = Vec::new();
     if !has_health_source {
         arguments.push(ADD_HEALTH.to_owned());
+        configure_health_extension(&mut job.config);
     }
     if job.owner == Owner::Azurerm {
         job.owner = Owner::Vmss;
@@ -96,12 +99,32 @@ fn add_gate(job: &mut Job, state: &mut Value, on_failure: OnFailure) -> Option<V
     Some(lacking.iter().map(|(name, value, _)| format!("  {name:width$} = {value}")).collect())
 }
 
+/// Gives settings to the configuration's own health extension, which would otherwise take the twin's away again.
+fn configure_health_extension(config: &mut Value) {
+    let configured = |mut extension: Value| {
+        if is_health(&extension) {
+            extension.set("settings", health_settings().to_string().into());
+        }
+        extension
+    };
+    let inline = config.get("extension").items().iter().cloned().map(configured).collect();
+    config.set("extension", inline);
+    *config = configured(std::mem::take(config));
+}
+
+fn is_health(extension: &Value) -> bool {
+    is_health_type(extension.get("type").text())
+}
+
 /// A set that the job itself makes has only the extensions of its configuration.
 fn add_health_extension(job: &mut Job) -> Option<()> {
     let Some(block) = job.resource.block.field("extension").and_then(|field| field.block()) else { return Some(()) };
+    if job.config.get("extension").items().iter().any(is_health) {
+        return Some(());
+    }
     let extension = json!({
         "name": "standin-health", "publisher": "Microsoft.ManagedServices", "type": "ApplicationHealthLinux",
-        "type_handler_version": "1.0", "settings": r#"{"protocol":"tcp","port":80}"#,
+        "type_handler_version": "1.0", "settings": health_settings().to_string(),
     });
     let all =
         job.config.get("extension").items().iter().cloned().chain([block.conform(extension.into()).ok()?]).collect();

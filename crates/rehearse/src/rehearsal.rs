@@ -13,7 +13,8 @@ use crate::subject::Subject;
 use crate::trial::{LATE_DEATH, Trial, staying};
 use crate::twin::{Health, Twin};
 
-const NO_HEALTH_SOURCE: &str = "The set has no health probe or health extension, so nothing would notice a bad change.";
+const NO_HEALTH_SOURCE: &str =
+    "The set has no health probe or health extension with settings, so nothing would notice a bad change.";
 const NOBODY_GETS_IT: &str = "No instance gets anything new from this apply, so there is no row for a bad change.";
 const NO_ZONES: &str = "The set has no zones, so there is no row for a dead one.";
 const HOOKS: &str = "Hooks are not run. Each is taken to pass at once.";
@@ -74,7 +75,7 @@ fn fill(
     }
     let has = |scene| rehearsed.outcomes.iter().any(|outcome| outcome.scene == scene);
     let (can_be_bad, settings) = (has(Scene::NeverHealthy), settings(subject, &job));
-    let has_health_source = trial.end.iter().flat_map(|set| &set.instances).any(|instance| instance.health.is_some());
+    let has_health_source = trial.has_health_source;
     let is_soaked = trial.spreads_soaked_model() && policy(&settings).is_some_and(|policy| policy.soak >= LATE_DEATH);
     let counted = || rehearsed.outcomes.iter().filter(|outcome| !(is_soaked && outcome.scene.is_bad_change()));
     let is_over = !subject.is_on_new_set() && counted().any(|outcome| outcome.exceeds(rehearsed.budget));

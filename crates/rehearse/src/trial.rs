@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::Value as Json;
 use vmss_arm::CancellationToken;
+use vmss_compute::{extensions, has_health_probe, has_settings, is_health_type, json};
 use vmss_emulator::scenario::{BadChange, ZoneOutage};
 use vmss_emulator::{InstanceFacts, ModelFacts, Scenario, SetFacts, Time};
 use vmss_model::Family;
@@ -29,12 +31,15 @@ pub(crate) struct Trial {
     pub start: Vec<SetFacts>,
     pub end: Vec<SetFacts>,
     pub good: Outcome,
+    /// After the change, a probe or a health extension with settings would notice a bad one.
+    pub has_health_source: bool,
     touched: BTreeSet<Member>,
 }
 
 struct Run {
     outcome: Outcome,
     end: Vec<SetFacts>,
+    has_health_source: bool,
     touched: BTreeSet<Member>,
 }
 
@@ -45,8 +50,9 @@ impl Trial {
         let plan = movers::plan(&azure, &job, twin.stored.clone())?;
         twin.world = azure.lock().world.clone();
         let start = twin.world.scale_sets();
-        let Run { outcome: good, end, touched } = run((&twin, &job, &plan), Scene::Good, None, Cut::Never, viewer)?;
-        Ok(Trial { twin, job, plan, start, end, good, touched })
+        let Run { outcome: good, end, has_health_source, touched } =
+            run((&twin, &job, &plan), Scene::Good, None, Cut::Never, viewer)?;
+        Ok(Trial { twin, job, plan, start, end, good, has_health_source, touched })
     }
 
     /// `None` if the scene does not apply: no instance gets a change, or the set has no zones.
@@ -201,7 +207,13 @@ fn run(
         serving: by_second(&state.log.serving, began),
         error: applied.error.filter(|_| matches!(scene, Scene::Good | Scene::Killed | Scene::Own)),
     };
-    Ok(Run { outcome, end, touched: std::mem::take(&mut state.log.touched) })
+    let has_health_source = end.iter().filter_map(|set| state.world.stored(&set.id)).any(checks_health);
+    Ok(Run { outcome, end, has_health_source, touched: std::mem::take(&mut state.log.touched) })
+}
+
+fn checks_health(set: &Json) -> bool {
+    let checks = |extension| is_health_type(json::text(extension, "properties.type")) && has_settings(extension);
+    has_health_probe(set) || extensions(set).iter().any(checks)
 }
 
 fn most_down(state: &State, wanted: usize) -> usize {

@@ -1,8 +1,9 @@
 //! Where a scale set learns its instances' health, and the features that need that.
 
-use vmss_compute::is_health_type;
+use serde_json::Value as Json;
+use vmss_compute::{extensions, has_health_probe, has_settings, is_health_type, json};
 
-use super::extension::is_health;
+use super::extension::{WRITE_ONLY_SETTINGS, is_health};
 use crate::block::{Block, one};
 use crate::codec::REFERENCE;
 use crate::effect::Effect;
@@ -85,14 +86,88 @@ pub(crate) fn lacks_source(c: &View, newly: bool) -> Result<bool, Unknown> {
     Ok(!elsewhere && (c.creating()? || newly || had) && !c.is_set(PROBE)? && !c.any("extension", is_health)?)
 }
 
-/// False only when it surely has none.
-pub(crate) fn may_have_source(set: &Value, facts: &Facts) -> bool {
-    let extensions = set.get("extension");
-    let may_report = |item: &Value| item.get("type").has_unknown() || is_health_type(item.get("type").text());
-    facts.other_health_extension
-        || !set.get(PROBE).is_blank()
-        || *extensions == Value::Unknown
-        || extensions.items().iter().any(may_report)
+/// What a model has to tell an instance's health by, from least to most. What is not known yet may be a source.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Source {
+    #[default]
+    Absent,
+    /// A health extension that another owner has put there, and that shows no settings.
+    OthersWithoutSettings,
+    /// With no settings the extension checks nothing, and always says Healthy (applicationhealth-extension-linux).
+    WithoutSettings,
+    Present,
+}
+
+/// The sources of the live set that an extension resource belongs to.
+#[derive(Clone, Debug, Default)]
+pub struct LiveHealth {
+    /// It has a probe, or its own resource's plan gives it a source.
+    pub is_assured: bool,
+    extensions: Vec<(String, Source)>,
+}
+
+impl LiveHealth {
+    pub(crate) fn of(set: &Json) -> LiveHealth {
+        let reporting = extensions(set).iter().filter(|it| is_health_type(json::text(it, "properties.type")));
+        let source = |it| if has_settings(it) { Source::Present } else { Source::OthersWithoutSettings };
+        let extensions = reporting.map(|it| (json::text(it, "name").to_owned(), source(it))).collect();
+        LiveHealth { is_assured: has_health_probe(set), extensions }
+    }
+
+    /// Leaves out the extension that is about to change.
+    pub(crate) fn without(&self, extension: &str) -> Source {
+        let others = self.extensions.iter().filter(|(name, _)| !name.eq_ignore_ascii_case(extension));
+        if self.is_assured { Source::Present } else { others.map(|(_, source)| *source).max().unwrap_or_default() }
+    }
+}
+
+/// Whether a set's own arguments may give it a source. Only write-only values come from `config`.
+pub fn declares_health_source(planned: &Value, config: &Value) -> bool {
+    source_of_set(planned, config, &Facts::default()) == Source::Present
+}
+
+pub(crate) fn source_of_set(planned: &Value, config: &Value, facts: &Facts) -> Source {
+    let (inline, write_only) = (planned.get("extension"), config.get(WRITE_ONLY_SETTINGS));
+    if !planned.get(PROBE).is_blank() || *inline == Value::Unknown {
+        return Source::Present;
+    }
+    let of_item = |item: &Value| {
+        let name = item.get("name");
+        let is_its = |key: &str| name.has_unknown() || key.eq_ignore_ascii_case(name.text());
+        let has_write_only = match write_only {
+            Value::Map(by_name) => by_name.iter().any(|(key, settings)| is_its(key) && may_hold_settings(settings)),
+            other => *other == Value::Unknown,
+        };
+        source_of(item, has_write_only)
+    };
+    let others = match (facts.other_health_extension, facts.other_health_lacks_settings) {
+        (false, _) => Source::Absent,
+        (true, true) => Source::OthersWithoutSettings,
+        (true, false) => Source::Present,
+    };
+    inline.items().iter().map(of_item).fold(others, Source::max)
+}
+
+/// What an extension resource itself brings.
+pub(crate) fn source_of_extension(planned: &Value, config: &Value) -> Source {
+    source_of(planned, may_hold_settings(config.get("protected_settings_wo")))
+}
+
+fn source_of(extension: &Value, has_write_only: bool) -> Source {
+    let kind = extension.get("type");
+    let has_settings = has_write_only
+        || ["settings", "protected_settings"].iter().any(|name| may_hold_settings(extension.get(name)))
+        || !extension.get("protected_settings_from_key_vault").is_blank();
+    match (kind.has_unknown() || is_health_type(kind.text()), has_settings) {
+        (false, _) => Source::Absent,
+        (true, false) if !kind.has_unknown() => Source::WithoutSettings,
+        (true, _) => Source::Present,
+    }
+}
+
+fn may_hold_settings(text: &Value) -> bool {
+    let has_members = |json: Json| json.as_object().is_some_and(|members| !members.is_empty());
+    text.has_unknown() || serde_json::from_str(text.text()).is_ok_and(has_members)
 }
 
 pub(crate) fn advice(c: &View, subject: &str) -> String {

@@ -18,6 +18,7 @@ pub(crate) const HOLD: &str = "rollout.hold_at_percent";
 pub(crate) const HOLD_NEEDS_MANUAL: &str =
     "A hold needs upgrade mode Manual. In any other, Azure would move the instances that are held back.";
 const ALERTS: &str = "alert_rule_ids";
+const REQUIRE_HEALTH: &str = "require_health";
 
 pub(crate) fn of_set() -> Vec<Field> {
     let all = fields![
@@ -68,6 +69,12 @@ fn block(triggers: Option<Field>) -> Block {
             0,
             defaults.max_unhealthy_percent
         ),
+        flag(
+            REQUIRE_HEALTH,
+            "Refuses a plan that would move instances with nothing to judge them by: no probe, health extension with \
+             settings, `alert_rule_ids` or `after_instance`."
+        )
+        .default(true),
         text("health_timeout", "How long a moved instance has to become healthy.")
             .format(Format::Duration)
             .default("PT10M"),
@@ -188,6 +195,13 @@ pub fn policy(set: &Value) -> Option<Policy> {
             after_instance: has(Hook::After.argument()),
         },
     })
+}
+
+/// Whether the block surely insists on something to judge instances by, and brings nothing of its own. A state from a
+/// release without `require_health` has null there, which stands for the default.
+pub(crate) fn lacks_required_judge(set: &Value) -> bool {
+    let may_be_waived = matches!(set.get("rollout").at(REQUIRE_HEALTH), Value::Bool(false) | Value::Unknown);
+    !may_be_waived && policy(set).is_some_and(|policy| !policy.checks.alerts && !policy.checks.after_instance)
 }
 
 pub(crate) fn stages(set: &Value) -> Vec<Stage> {

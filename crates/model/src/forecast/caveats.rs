@@ -2,10 +2,9 @@
 
 use vmss_rollout::{Disruption, Mode, OsUpgrades, Policy, Resizing, WayBack};
 
-use super::Telling;
-use super::others::NO_HEALTH_SOURCE;
 use super::phrases::{instances, names};
-use crate::blocks::{health, rollout};
+use super::{Telling, blindness};
+use crate::blocks::rollout;
 use crate::effect::Effect;
 use crate::formats::duration::spoken;
 use crate::kinds::SetKind;
@@ -109,14 +108,7 @@ impl Telling<'_> {
     }
 
     fn gate(&mut self, policy: Policy) {
-        let impact = self.impact;
-        let has_source = match impact.resource.family {
-            Family::Extension => impact.history.ledger.has_health_source(),
-            _ => health::may_have_source(impact.planned, &impact.memory.facts),
-        };
-        if !has_source {
-            self.say(NO_HEALTH_SOURCE);
-        }
+        self.sentences.extend(blindness::caveat(self.health_source()));
         let batching = |policy: Policy| (policy.batch_percent, policy.max_unhealthy_percent, policy.pause);
         let is_azures = self.course.goal.mode == Mode::Rolling && self.forecast.by_us.is_none();
         if is_azures && batching(policy) != batching(Policy::default()) {

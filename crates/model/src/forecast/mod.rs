@@ -1,6 +1,7 @@
 //! A forecast in words: one warning for each resource, or the error of a plan that exceeds `max_disruption`.
 //! Who moves is `vmss_rollout`'s to say. Only the names of the arguments that cause it are added here.
 
+mod blindness;
 mod caveats;
 mod movements;
 mod others;
@@ -9,8 +10,9 @@ mod precautions;
 
 use vmss_rollout::{Disruption, Forecast, Mode, SetName};
 
+pub use blindness::of_new_set;
 pub use others::{
-    forbids_replacement, of_forced_replacement, of_machine, of_new_set, of_obstructed_set, of_postponed_mode,
+    forbids_replacement, of_forced_replacement, of_machine, of_obstructed_set, of_postponed_mode,
     of_replaced_extension, of_replacement, of_unhealthy_set, of_vanished_block,
 };
 
@@ -29,7 +31,10 @@ pub fn of_change(impact: &Impact, course: &Course, forecast: &Forecast) -> Optio
         return Some(question);
     }
     telling.describe();
-    verdict(&title(impact.settings()), impact.planned, forecast.worst, &telling.sentences)
+    match verdict(&title(impact.settings()), impact.planned, forecast.worst, &telling.sentences) {
+        Some(refusal) if refusal.is_error() => Some(refusal),
+        warning => telling.blindness().or(warning),
+    }
 }
 
 struct Telling<'a> {

@@ -1,27 +1,16 @@
-//! Forecasts for all but a change in place: a new, replaced or obstructed set, and a VM.
+//! Forecasts for all but a change in place: a replaced or obstructed set, and a VM.
 
 use vmss_rollout::{Disruption, Ledger, Stance, name_ailments, name_instances};
 
 use super::phrases::{instances, names, subject};
 use super::{title, verdict};
-use crate::blocks::{health, rollout};
+use crate::blocks::rollout;
 use crate::diagnostic::{Diagnostic, list};
 use crate::effect::Effect;
 use crate::kinds::SetKind;
-use crate::memory::Facts;
-use crate::path::Path;
 use crate::plan::Plan;
 use crate::value::Value;
 use crate::walk::changes::Change;
-
-pub(super) const NO_HEALTH_SOURCE: &str =
-    "With no health probe or extension, the rollout is gated only on provisioning and power state.";
-
-pub fn of_new_set(planned: &Value) -> Option<Diagnostic> {
-    let blind = rollout::policy(planned).is_some() && !health::may_have_source(planned, &Facts::default());
-    let summary = format!("{} has no health source", title(planned));
-    blind.then(|| Diagnostic::warning(summary, NO_HEALTH_SOURCE).at(Path::root("rollout")))
-}
 
 /// Whether its `max_disruption` stands in the way of any replacement.
 pub fn forbids_replacement(set: &Value) -> bool {

@@ -7,7 +7,8 @@ use serde_json::Value as Json;
 use vmss_arm::Context;
 use vmss_fleet::{AutoscaleSettings, SCALE_SET, model_of, take_census};
 use vmss_model::{
-    Autoscaler, Call, Course, Diagnostic, Family, Features, Impact, Resource, Shape, Value, forecast, policy,
+    Autoscaler, Call, Course, Diagnostic, Family, Features, Impact, Resource, Shape, Value, declares_health_source,
+    forecast, policy,
 };
 use vmss_rollout::{Event, Forecast, Goal, Mode, Resizing};
 
@@ -33,6 +34,7 @@ impl Provider {
             }
         }
         let mut shape = transition.shape(set.as_ref());
+        shape.health.is_assured |= self.plans_health_source(transition).await;
         if transition.impact(&self.features, shape.clone()).abandons_rollout() {
             transition.prior.private.history.ledger.record(Event::Abandoned);
         }
@@ -64,6 +66,18 @@ impl Provider {
         }
         transition.intent.promise = Some(promise);
         Ok(said)
+    }
+
+    /// One apply may give a set its health source and then change an extension resource, whose plan sees only the live
+    /// set. Terraform plans the set first, so its plan leaves word here.
+    async fn plans_health_source(&self, transition: &Transition<'_>) -> bool {
+        let (set, mut known) = (transition.set_id().text().trim().to_lowercase(), self.sets_with_health.lock().await);
+        if transition.resource.family != Family::Extension
+            && declares_health_source(&transition.planned, transition.config)
+        {
+            known.insert(set.clone());
+        }
+        known.contains(&set)
     }
 
     /// Whether the set must stay in Manual mode, because an extension's rollout has put it there and is not over.

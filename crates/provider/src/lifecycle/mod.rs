@@ -12,6 +12,7 @@ mod plan;
 mod policy;
 mod power;
 mod read;
+mod repairs;
 mod rollout;
 mod update;
 mod write;

@@ -1,4 +1,5 @@
-//! The plan: the model's pure one, and what Azure must be asked for it. A plan without changes asks nothing.
+//! The plan: the model's pure one, and what Azure must be asked for it. A plan without changes asks only whether
+//! a gated set's automatic repairs are suspended.
 
 use serde_json::Value as Json;
 use vmss_arm::Context;
@@ -66,6 +67,10 @@ impl Provider {
         if is_update && is_gated_set && ledger.has_census() && !is_told && plan.replacements().next().is_none() {
             plan.diagnostics.extend(forecast::of_unhealthy_set(&transition.prior.state, ledger));
         }
+        if is_update && plan.replacements().next().is_none() {
+            plan.diagnostics
+                .extend(self.warn_of_suspended_repairs(resource, &transition.prior.state, &plan.planned).await);
+        }
 
         let (replace, Transition { prior: Stored { state, mut private }, intent, .. }) =
             (plan.replace_paths(), transition);
@@ -121,7 +126,7 @@ impl Provider {
             Family::Extension if is_replaced => self.foresee_replaced_extension(&ctx, transition).await,
             Family::Extension => self.foresee_rollout(&ctx, transition).await,
             _ if planned.is_null() => Ok(None),
-            Family::ScaleSet(_) if is_new => self.foresee_new_set(resource, planned).await,
+            Family::ScaleSet(_) if is_new => self.foresee_new_set(resource, planned, transition.config).await,
             Family::ScaleSet(kind) if is_replaced => Ok(forecast::of_replacement(kind, prior, plan)),
             Family::ScaleSet(_) if resource.has_instances(planned) => self.foresee_rollout(&ctx, transition).await,
             Family::ScaleSet(_) => Ok(None),
@@ -145,9 +150,14 @@ impl Provider {
         vmss_fleet::read_set(&self.client, ctx, &set).await.map_err(|error| failed("read", &set, error))
     }
 
-    async fn foresee_new_set(&self, resource: &Resource, planned: &Value) -> Result<Option<Diagnostic>, Diagnostic> {
+    async fn foresee_new_set(
+        &self,
+        resource: &Resource,
+        planned: &Value,
+        config: &Value,
+    ) -> Result<Option<Diagnostic>, Diagnostic> {
         if planned.get("name").has_unknown() || planned.get("resource_group_name").has_unknown() {
-            return Ok(forecast::of_new_set(planned));
+            return Ok(forecast::of_new_set(planned, config));
         }
         let target = self.new_target(resource, planned, Call::Read).await?;
         check_subscription(&target, planned)?;
@@ -157,6 +167,6 @@ impl Provider {
         {
             return Ok(forecast::of_forced_replacement(planned));
         }
-        Ok(forecast::of_new_set(planned))
+        Ok(forecast::of_new_set(planned, config))
     }
 }

@@ -93,7 +93,7 @@ fn protected_instances_are_skipped_and_named() {
 
 #[test]
 fn a_set_without_a_health_source_is_gated_on_power() {
-    on(&MANUAL[..1], both(halting(), json!({ "extension": [] })), |lab, set| {
+    on(&MANUAL[..1], json!({ "rollout": { "require_health": false }, "extension": [] }), |lab, set| {
         set.change(image(BAD)).converge();
         let mut route = Some(format!("{}/poweroff", set.id()));
         lab.meddle(move |world, _| {

@@ -21,7 +21,7 @@ fn adding_the_block_delivers_earlier_custom_data_to_the_instances_that_lack_it()
         let mut set = lab.create(kind, start);
         set.change(change).converge();
         set.change(json!({ "instances": 3 })).converge();
-        set.change(json!({ "rollout": {} })).converge().says("reimages 2 instances");
+        set.change(json!({ "rollout": { "require_health": false } })).converge().says("reimages 2 instances");
         assert_eq!(reimaged_with_data(&set), [(true, 1), (true, 1), (true, 0)], "{kind}");
     }
 }
@@ -29,7 +29,7 @@ fn adding_the_block_delivers_earlier_custom_data_to_the_instances_that_lack_it()
 #[test]
 fn an_instance_is_reimaged_once_its_protection_is_lifted() {
     let lab = Lab::new();
-    let mut set = lab.create(LINUX, json!({ "rollout": {}, "overprovision": false }));
+    let mut set = lab.create(LINUX, json!({ "rollout": { "require_health": false }, "overprovision": false }));
     let instance = format!("{}/virtualMachines/1", set.id());
     let protect = |on| {
         lab.arm("PUT", &instance, json!({ "properties": { "protectionPolicy": { "protectFromScaleSetActions": on } } }))
@@ -88,7 +88,7 @@ fn a_reimage_asks_for_a_new_ephemeral_disk_and_not_a_reset() {
         let lab = Lab::new();
         let mut set = lab.create(
             LINUX,
-            json!({ "sku": "Standard_D2ds_v5", "os_disk": disk, "rollout": { "triggers": { "build": "1" } } }),
+            json!({ "sku": "Standard_D2ds_v5", "os_disk": disk, "rollout": { "require_health": false, "triggers": { "build": "1" } } }),
         );
         set.change(json!({ "rollout": { "triggers": { "build": "2" } } })).converge();
         let reimages = lab.take_writes().into_iter().filter(|sent| sent.path.ends_with("/reimage"));
@@ -99,7 +99,7 @@ fn a_reimage_asks_for_a_new_ephemeral_disk_and_not_a_reset() {
 
 #[test]
 fn an_instance_created_by_the_write_that_changes_custom_data_is_not_reimaged_for_it() {
-    for rollout in [json!({}), Json::Null] {
+    for rollout in [json!({ "require_health": false }), Json::Null] {
         let lab = Lab::new();
         let mut set = lab.create(LINUX, json!({ "rollout": rollout, "overprovision": false }));
         let run = set.change(json!({ "custom_data": DATA, "instances": 3 })).converge();

@@ -208,7 +208,10 @@ fn a_rollout_that_lacks_time_a_way_back_or_a_health_source_says_so() {
     set.change(json!({ "os_disk": { "disk_size_gb": 99 } }))
         .plan()
         .says("There is no way back for os_disk.disk_size_gb");
-    set.change(json!({ "extension": [script("other")] })).plan().says("gated only on provisioning and power state");
+    set.change(json!({ "extension": [script("other")], "rollout": { "require_health": false } }))
+        .plan()
+        .ok()
+        .says("gated only on provisioning and power state");
 
     let lab = Lab::new();
     lab.scenario("[[unhealthy]]\nmodel_contains = '1.0.0'");

@@ -70,7 +70,7 @@ fn a_new_gallery_application_version_updates_the_model_and_is_rolled_out() {
     for type_name in SETS {
         let lab = Lab::new();
         let mut set =
-            lab.create(type_name, json!({ "gallery_application": { "version_id": version("1.0.0") }, "rollout": {} }));
+            lab.create(type_name, json!({ "gallery_application": { "version_id": version("1.0.0") }, "rollout": { "require_health": false } }));
         change_in_place(&mut set, json!({ "gallery_application": { "version_id": version("2.0.0") } }));
         assert_eq!(profile(&set, "applicationProfile.galleryApplications")[0]["packageReferenceId"], version("2.0.0"));
         assert!(set.fleet().instances.iter().all(|each| each.latest_model && each.reimages == 0));

@@ -101,7 +101,7 @@ fn a_vms_disk_takes_the_type_of_encryption_that_its_encryption_set_has() {
 #[test]
 fn a_set_that_cannot_be_started_can_still_be_given_a_size_that_can() {
     let lab = Lab::new();
-    let mut set = lab.create(LINUX, json!({ "overprovision": false, "rollout": {} }));
+    let mut set = lab.create(LINUX, json!({ "overprovision": false, "rollout": { "require_health": false } }));
     lab.scenario("[[allocation_failure]]\nsize_contains = 'D2s'");
     set.change(json!({ "proximity_placement_group_id": id("Compute/proximityPlacementGroups/one") }));
     set.apply().fails_with("The next apply starts them");

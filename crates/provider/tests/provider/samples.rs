@@ -102,7 +102,7 @@ pub fn parents(type_name: &str) -> Vec<Json> {
     let named = |name| {
         patched(
             minimal(FLEX),
-            &json!({ "name": name, "instances": 1, "extension": [script("first"), script("second")] }),
+            &json!({ "name": name, "instances": 1, "extension": [script("first"), script("second"), health_extension()] }),
         )
     };
     if [EXTENSION, STANDBY_POOL].contains(&type_name) { vec![named("one"), named("two")] } else { Vec::new() }

@@ -12,7 +12,8 @@ const NO_ROOM: &str = "[[allocation_failure]]";
 fn every_way() -> impl Iterator<Item = (&'static str, Json)> {
     let modes = [LINUX, FLEX].into_iter().flat_map(|kind| [(kind, json!({})), (kind, rolling(kind))]);
     modes.flat_map(|(kind, mode)| {
-        [Json::Null, json!({})].map(|rollout| (kind, patched(mode.clone(), &json!({ "rollout": rollout }))))
+        [Json::Null, json!({ "require_health": false })]
+            .map(|rollout| (kind, patched(mode.clone(), &json!({ "rollout": rollout }))))
     })
 }
 
@@ -79,7 +80,8 @@ fn a_size_for_which_there_is_no_room_can_be_reverted() {
 fn a_change_whose_scale_out_failed_is_finished_once_there_is_room() {
     for mode in [json!({}), rolling(LINUX)] {
         let lab = Lab::new();
-        let mut set = lab.create(LINUX, patched(mode, &json!({ "rollout": { "on_failure": "RollBack" } })));
+        let mut set = lab
+            .create(LINUX, patched(mode, &json!({ "rollout": { "on_failure": "RollBack", "require_health": false } })));
         lab.scenario(NO_ROOM);
         set.change(json!({ "instances": 3, "custom_data": "dHdv" })).apply().fails_with("AllocationFailed");
         lab.scenario("");

@@ -35,7 +35,7 @@ fn the_first_plan_after_an_import_records_the_secrets_and_reimages_nothing() {
     let mut set = lab.manage(WINDOWS, made.config.clone());
     set.import(&made.id()).ok();
     set.converge().does(Action::Update).says("Azure never returns admin_password or custom_data");
-    set.change(json!({ "rollout": {}, "max_disruption": "None" })).converge();
+    set.change(json!({ "rollout": { "require_health": false }, "max_disruption": "None" })).converge();
     assert_eq!((set.stored.state.get("admin_password").text(), reimages(&set)), (PASSWORD, 0));
     set.change(json!({ "custom_data": "dHdv", "max_disruption": "Replace" }))
         .converge()
@@ -76,7 +76,7 @@ fn write_only_secrets_reach_azure_never_state_and_change_only_with_their_version
         let (password, data, settings) = secrets(mark);
         json!({
             "admin_password": null, "admin_password_wo": password, "admin_password_wo_version": version,
-            "custom_data_wo": data, "custom_data_wo_version": version, "extension": script("a"), "rollout": {},
+            "custom_data_wo": data, "custom_data_wo_version": version, "extension": script("a"), "rollout": { "require_health": false },
             "extension_protected_settings_wo": { "a": settings }, "extension_protected_settings_wo_version": version,
         })
     };

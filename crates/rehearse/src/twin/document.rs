@@ -1,7 +1,7 @@
 //! The request that builds a twin: the set's own arguments, with the extensions that others have given it.
 
 use serde_json::{Value as Json, json};
-use vmss_compute::{PROFILE, extensions, is_health_type, json};
+use vmss_compute::{PROFILE, extensions, has_settings, is_health_type, json};
 use vmss_model::{Memory, Resource, Value};
 
 use crate::plan::{Action, Change};
@@ -52,7 +52,15 @@ pub(super) fn of(subject: &Subject, before: &Value, health: Health, notes: &mut 
     let is_brought = !change.is_set() && is_health_type(change.after.get("type").text());
     let has_unseen_source = needs_health_source(&document) || facts.is_some_and(|facts| facts.other_health_extension);
     if !has_source && !is_brought && (has_unseen_source || health == Health::Added) {
-        add(&mut all, stand_in("standin-health", "ApplicationHealthLinux"));
+        let mut extension = stand_in("standin-health", "ApplicationHealthLinux");
+        if !facts.is_some_and(|facts| facts.other_health_lacks_settings) {
+            json::set(&mut extension, "properties.settings", health_settings());
+        }
+        add(&mut all, extension);
+    }
+    if health == Health::Added {
+        let is_idle = |it: &&mut Json| is_health_type(json::text(it, "properties.type")) && !has_settings(it);
+        all.iter_mut().filter(is_idle).for_each(|it| json::set(it, "properties.settings", health_settings()));
     }
     let awaited =
         all.iter().flat_map(|it| json::items(it, "properties.provisionAfterExtensions")).filter_map(Json::as_str);
@@ -72,6 +80,11 @@ pub(super) fn of(subject: &Subject, before: &Value, health: Health, notes: &mut 
         json::set(&mut document, &format!("{PROFILE}.osProfile.adminPassword"), "Stand-in-Passw0rd");
     }
     Some(document)
+}
+
+/// What a health extension is given where it needs some settings, and it does not matter which.
+pub(crate) fn health_settings() -> Json {
+    json!({"port": 80, "protocol": "tcp"})
 }
 
 /// Takes the extensions that instances have yet to get out of `set`, and returns each as it is to be written later.

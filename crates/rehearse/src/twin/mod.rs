@@ -12,7 +12,7 @@ use vmss_emulator::{Pace, SUBSCRIPTION_ID, Scenario, Time, World};
 use vmss_model::{Memory, PENDING, StandIn, Value, alert_rule_ids, id};
 use vmss_provider::{Private, Stored};
 
-pub(crate) use document::Health;
+pub(crate) use document::{Health, health_settings};
 
 use crate::azure::Member;
 use crate::job::{Job, as_own_arguments};
@@ -86,6 +86,8 @@ impl Twin {
 pub(crate) fn adapted(mut scenario: Scenario) -> Scenario {
     // Nobody knows whether it does, and bad custom data does its harm only if so.
     scenario.unknowns.flex_reimage_brings_custom_data = true;
+    // Rows are compared with one another, so no instance may be slow by chance in one and quick in the next.
+    scenario.timing.spread = 0.0;
     let offers_everything =
         scenario.size.is_empty() && scenario.image.is_empty() && scenario.restricted_size.is_empty();
     Scenario { pace: Pace::Jump, allow_dangling_references: true, terms_accepted: true, offers_everything, ..scenario }

@@ -20,6 +20,7 @@ use crate::trial::Trial;
 
 const UNKNOWN_PAST: &str = "A rollout is unfinished, and this file does not say how far it came, so the twin starts as \
     if it had ended. The saved plan does say: rehearse that.";
+const REQUIRE_HEALTH: &str = "rollout.require_health";
 const GONE: &str = "The twin is gone.";
 /// Long enough for every read to show what was done.
 const PAUSE: Duration = Duration::from_secs(60);
@@ -80,6 +81,8 @@ pub(super) fn repeat(
         twin.proven = set.models.iter().find(|model| model.latest).map(|model| model.digest.clone());
         let (before, mut unfinished) = (as_own_arguments(&change.before), job.clone());
         unfinished.config = change.resource.configuration_of(&before, &twin.stored.state, false).config;
+        // That change was begun, be it by a release that asked for no health source.
+        unfinished.config.set(REQUIRE_HEALTH, false.into());
         // The set is in Manual mode only for the rollout.
         if let (Family::ScaleSet(kind), Some(_)) =
             (change.resource.family, private.history().ledger.backlog().former_mode)
@@ -98,6 +101,7 @@ pub(super) fn repeat(
             azure.lock().world.set_scenario(scenario);
         }
         twin.stored = movers::apply(&azure, &unfinished, &plan).stored;
+        twin.stored.state.set(REQUIRE_HEALTH, before.at(REQUIRE_HEALTH).clone());
         twin.world = azure.lock().world.clone();
         twin.world.set_scenario(super::adapted(Default::default()));
     }

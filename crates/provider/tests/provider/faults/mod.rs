@@ -111,7 +111,7 @@ fn sweep(story: &Story) -> [usize; 6] {
 fn throttling_that_lasts_minutes_is_ridden_out() {
     const MINUTE: &str = "[[fault]]\nstatus = 429\nretry_after = 60";
     let lab = Lab::new();
-    let mut set = lab.create(LINUX, json!({ "rollout": {} }));
+    let mut set = lab.create(LINUX, json!({ "rollout": { "require_health": false } }));
     // Four minutes before the write, and twenty in the middle of the rollout.
     lab.scenario(&format!("{MINUTE}\ntimes = 4\n{MINUTE}\npath_contains = \"manualupgrade\"\nskip = 1\ntimes = 20"));
     let before = lab.world().last_event();

@@ -21,5 +21,6 @@ mod plugin;
 mod precautions;
 mod protocol;
 mod reports;
+mod require_health;
 mod rollouts;
 mod shared_clock;

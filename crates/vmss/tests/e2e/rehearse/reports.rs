@@ -136,3 +136,25 @@ fn the_example_workflow_comments_and_then_fails_a_change_that_is_over_budget() {
     lab.script(&format!("set -e; chmod +x bin/gh\n{steps}")).exited(3);
     assert!(lab.read("comment.md").contains("| **5** ⚠ |"), "{}", lab.read("comment.md"));
 }
+
+#[test]
+fn a_health_extension_without_settings_is_no_source_and_the_advice_for_it_can_be_followed() {
+    let Some(lab) = Lab::new(Cli::Terraform) else { return };
+    let settings = "settings             = jsonencode({ protocol = \"tcp\", port = 80 })";
+    lab.features("");
+    lab.write("main.tf", &set(LINUX, "web", "Manual").replace(settings, "# settings"));
+    lab.apply();
+    lab.change("1.0.0", "2.0.0");
+    lab.save_plan();
+    let text = lab.rehearse(&[]);
+    text.says("nothing would notice").says("green with a dead fleet").says("An extension needs settings");
+    text.says("canary_instances = 1").says("rolled back");
+
+    lab.change("2.0.0", "1.0.0");
+    lab.change("# settings", settings);
+    lab.apply();
+    lab.add(GATED);
+    lab.change("1.0.0", "2.0.0");
+    lab.save_plan();
+    lab.rehearse(&[]).ok().says("rolled back");
+}
