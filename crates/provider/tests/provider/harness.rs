@@ -38,7 +38,7 @@ pub type Meddler = Box<dyn FnMut(&mut World, &Sent) + Send>;
 
 #[derive(Default)]
 pub struct Wire {
-    world: Mutex<World>,
+    pub world: Mutex<World>,
     sent: Mutex<Vec<Sent>>,
     meddler: Mutex<Option<Meddler>>,
     /// A request that gets no answer then leaves its connection open.
@@ -400,7 +400,7 @@ impl Managed<'_> {
             let mut contradicted = mismatches(&self.resource.block, &promised, &self.stored.state, true);
             // An autoscaler or a pipeline may act before the apply ends, and state must then say so.
             let meddled = self.lab.wire.meddler.lock().unwrap().is_some();
-            let others = ["instances:", "sku.capacity:", "source_image_reference.version:"];
+            let others = ["instances:", "sku.capacity:", "source_image_reference.version:", "tags:"];
             contradicted.retain(|line| !(meddled && others.iter().any(|argument| line.starts_with(argument))));
             // The mode that a killed apply left goes back, which no plan can show while it is ignored.
             contradicted

@@ -1,0 +1,235 @@
+//! What really happened during an apply, written down from the emulator's truth and the requests that reached it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use vmss_emulator::{Action, Ailment, Health, InstanceFacts, Power, SetFacts};
+
+/// Times are whole seconds since the apply began.
+#[derive(Default)]
+pub struct Chronicle {
+    pub now: u64,
+    pub lives: BTreeMap<String, Life>,
+    pub orders: Vec<Order>,
+    /// The numbers of the models from before the apply, and that of the change once it is wholly written.
+    pub old_models: BTreeSet<usize>,
+    pub new_model: Option<usize>,
+    /// When the set's model went back to an old one.
+    pub restored_at: Option<u64>,
+    pub capacity: usize,
+    pub most_instances: usize,
+    /// The last count that an autoscaler chose, and how many instances others have deleted since, or since the start.
+    pub chosen_count: Option<usize>,
+    pub losses: usize,
+    /// The words by which an error can name each thing that a bystander did.
+    pub causes: BTreeSet<String>,
+    pub has_foreign_model: bool,
+    /// How long one instance has served on the change without a break, at the most, and when that first made a soak.
+    soak: u64,
+    pub proven_at: Option<u64>,
+}
+
+#[derive(Debug)]
+pub struct Life {
+    pub facts: InstanceFacts,
+    /// It was there, or was asked for by the apply. Otherwise a bystander built it.
+    pub is_the_applys: bool,
+    pub was_sick_before: bool,
+    pub exposure: Option<Exposure>,
+    /// Since when it has served on the whole change without a break.
+    pub serving_since: Option<u64>,
+    /// Since when Azure has shown it as anything but healthy and idle.
+    pub shown_down_since: Option<u64>,
+    /// For how many seconds it has been reported ill because of the change.
+    pub shown_flaw: u64,
+    /// When an unrelated sickness struck it, and whether an older instance was then serving on the change.
+    pub sickened: Option<(u64, bool)>,
+    pub removal: Option<Removal>,
+    pub shown_down_before_removal: bool,
+    pub has_run_change: bool,
+    pub is_gone: bool,
+}
+
+/// When an instance was first sent the change.
+#[derive(Clone, Copy, Debug)]
+pub struct Exposure {
+    pub time: u64,
+    pub was_serving: bool,
+    pub had_proof: bool,
+}
+
+/// Who took an instance out of the set, or rebuilt it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Removal {
+    Apply,
+    /// An autoscaler or an eviction, neither of which looks at health.
+    Chance,
+    /// A repair or a reaper.
+    Illness,
+}
+
+/// A request that disrupts instances, with the truth as it arrived.
+#[derive(Debug)]
+pub struct Order {
+    pub time: u64,
+    pub verb: String,
+    pub instances: Vec<String>,
+    /// How many of them it takes out of service for the first time.
+    pub taken: usize,
+    /// The other instances that Azure has shown as down for long enough that any fresh read has it, and those of them
+    /// that have the change.
+    pub down: usize,
+    pub down_with_change: usize,
+    /// The hooks that had run by then, one line each.
+    pub hooks: Vec<String>,
+}
+
+/// Azure's reads lag by up to 10 s, and a request takes a moment to follow the read that it rests on.
+const NOTICE: u64 = 25;
+
+impl Life {
+    pub fn is_shown_healthy(&self) -> bool {
+        self.facts.serving && self.shown_down_since.is_none()
+    }
+
+    pub fn is_evicted(&self) -> bool {
+        self.removal == Some(Removal::Chance) || self.facts.power == Power::Deallocated
+    }
+}
+
+pub fn has_flaw(facts: &InstanceFacts) -> bool {
+    matches!(facts.ailment, Some(Ailment::BadModel | Ailment::Flapping)) || facts.failure.is_some()
+}
+
+impl Chronicle {
+    /// `set` is `None` if the apply is to create it.
+    pub fn new(set: Option<&SetFacts>, soak: u32) -> Chronicle {
+        let old_models = set.iter().flat_map(|set| &set.models).map(|model| model.number).collect();
+        let mut chronicle = Chronicle { old_models, soak: soak.into(), ..Chronicle::default() };
+        set.into_iter().for_each(|set| chronicle.note(set, 0, Removal::Apply));
+        chronicle.lives.values_mut().for_each(|life| life.was_sick_before = !life.facts.serving);
+        chronicle
+    }
+
+    pub fn present(&self) -> impl Iterator<Item = (&String, &Life)> {
+        self.lives.iter().filter(|(_, life)| !life.is_gone)
+    }
+
+    /// Whether the instance runs any part of the change.
+    pub fn is_changed(&self, life: &Life) -> bool {
+        !self.old_models.contains(&life.facts.model)
+    }
+
+    /// Lets time pass with nothing changing.
+    pub fn pass(&mut self, now: u64) {
+        let passed = now - self.now;
+        for life in self.lives.values_mut().filter(|life| !life.is_gone) {
+            let is_reported = life.facts.health != Some(Health::Healthy) || life.facts.failure.is_some();
+            let is_told =
+                is_reported && life.facts.health != Some(Health::Initializing) && life.facts.activity.is_none();
+            life.shown_flaw += if has_flaw(&life.facts) && is_told { passed } else { 0 };
+            let soaked_at = life.serving_since.map(|since| since + self.soak).filter(|time| *time <= now);
+            self.proven_at = self.proven_at.into_iter().chain(soaked_at).min();
+        }
+        self.now = now;
+    }
+
+    /// Takes in the set as it is after something has happened to it. `by` is who did that.
+    pub fn note(&mut self, set: &SetFacts, now: u64, by: Removal) {
+        self.pass(now);
+        let latest = set.models.iter().find(|model| model.latest).map(|model| model.number);
+        match latest.filter(|_| by == Removal::Apply && !self.has_foreign_model) {
+            Some(number) if !self.old_models.contains(&number) && self.restored_at.is_none() => {
+                self.new_model = Some(number)
+            }
+            Some(_) if self.new_model.is_some() => self.restored_at = self.restored_at.or(Some(now)),
+            _ => {}
+        }
+        if by == Removal::Illness {
+            self.losses += self.capacity.saturating_sub(set.capacity);
+        }
+        (self.capacity, self.most_instances) = (set.capacity, self.most_instances.max(set.capacity));
+        let listed: BTreeSet<&String> = set.instances.iter().map(|facts| &facts.instance_id).collect();
+        self.lives.iter_mut().filter(|(id, _)| !listed.contains(id)).for_each(|(_, life)| life.is_gone = true);
+        set.instances.iter().for_each(|facts| self.note_instance(facts, by));
+    }
+
+    fn note_instance(&mut self, facts: &InstanceFacts, by: Removal) {
+        let (now, had_proof, id) = (self.now, self.proven_at.is_some(), &facts.instance_id);
+        let life = self.lives.entry(id.clone()).or_insert_with(|| Life {
+            facts: facts.clone(),
+            is_the_applys: by == Removal::Apply,
+            was_sick_before: false,
+            exposure: None,
+            serving_since: None,
+            shown_down_since: None,
+            shown_flaw: 0,
+            sickened: None,
+            removal: None,
+            shown_down_before_removal: false,
+            has_run_change: false,
+            is_gone: false,
+        });
+        // Azure's own upgrade comes with no request.
+        if facts.upgrades > life.facts.upgrades && self.restored_at.is_none() {
+            life.exposure.get_or_insert(Exposure { time: now, was_serving: life.is_shown_healthy(), had_proof });
+        }
+        let has_begun = |actions: &[Action]| {
+            facts.activity != life.facts.activity && facts.activity.is_some_and(|it| actions.contains(&it))
+        };
+        let is_repaired = has_begun(&[Action::Restart, Action::Reimage]) && by == Removal::Illness;
+        if has_begun(&[Action::Delete, Action::Deallocate]) || is_repaired {
+            life.removal.get_or_insert(by);
+            life.shown_down_before_removal |= life.shown_down_since.is_some();
+        }
+        if life.removal.is_some_and(|removal| removal != Removal::Apply) {
+            self.causes.insert(id.clone());
+        }
+        life.is_gone = facts.activity == Some(Action::Delete);
+        let serves = facts.serving && Some(facts.model) == self.new_model && !life.is_gone;
+        life.serving_since = life.serving_since.or(Some(now)).filter(|_| serves);
+        let is_shown_down =
+            facts.activity.is_some() || facts.failure.is_some() || facts.health.is_some_and(|it| it != Health::Healthy);
+        life.shown_down_since = life.shown_down_since.or(Some(now)).filter(|_| is_shown_down);
+        life.has_run_change |= !self.old_models.contains(&facts.model);
+        life.facts = facts.clone();
+    }
+
+    /// Called before Azure takes the request.
+    pub fn note_order(&mut self, verb: &str, instances: Vec<String>, hooks: Vec<String>) {
+        let (now, had_proof) = (self.now, self.proven_at.is_some());
+        let is_down = |(id, life): &(&String, &Life)| {
+            !instances.contains(id)
+                && !life.is_evicted()
+                && life.shown_down_since.is_some_and(|since| since + NOTICE <= now)
+        };
+        let down = self.present().filter(is_down).count();
+        let down_with_change =
+            self.present().filter(is_down).filter(|(_, it)| it.exposure.is_some_and(|it| it.was_serving)).count();
+        // An instance's reimage follows its upgrade, and is part of the same move.
+        let last = self.orders.last().filter(|last| last.verb == "manualupgrade" && verb != "delete");
+        let is_under_way = |id: &String| last.is_some_and(|last| last.instances.contains(id));
+        let mut taken = 0;
+        for (id, life) in self.lives.iter_mut().filter(|(id, life)| instances.contains(id) && !life.is_gone) {
+            taken += usize::from(life.is_shown_healthy() && !is_under_way(id));
+            match verb {
+                "delete" => life.removal = life.removal.or(Some(Removal::Apply)),
+                _ if self.restored_at.is_some() => {}
+                _ => {
+                    _ = life.exposure.get_or_insert(Exposure {
+                        time: now,
+                        was_serving: life.is_shown_healthy(),
+                        had_proof,
+                    })
+                }
+            }
+        }
+        self.orders.push(Order { time: now, verb: verb.to_owned(), instances, taken, down, down_with_change, hooks });
+    }
+
+    pub fn note_sickness(&mut self, id: &str) {
+        let since = self.lives[id].serving_since.unwrap_or(self.now);
+        let has_elder = self.present().any(|(_, other)| other.serving_since.is_some_and(|other| other + 60 <= since));
+        self.lives.entry(id.to_owned()).and_modify(|life| life.sickened = Some((self.now, has_elder)));
+        self.causes.insert(id.to_owned());
+    }
+}

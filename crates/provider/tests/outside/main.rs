@@ -1,0 +1,143 @@
+//! The gate, judged from outside: the real provider on the emulator, in a world with bystanders.
+//!
+//! `VMSS_SEEDS=100..5000` chooses other stories than the usual ones, and `VMSS_SEEDS=7` prints the whole of one.
+
+// These two are shared with the provider's other tests, which use the rest of them.
+#[allow(dead_code)]
+#[path = "../provider/harness.rs"]
+mod harness;
+#[allow(dead_code)]
+#[path = "../provider/samples.rs"]
+mod samples;
+
+mod azure;
+mod chronicle;
+mod play;
+mod referee;
+mod sabotage;
+mod staging;
+mod story;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::panic::catch_unwind;
+use std::sync::Mutex;
+
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use play::{Played, play};
+use referee::Rule;
+use sabotage::Sabotage;
+use samples::{FLEX, LINUX};
+use story::{Incident, Sickness, Story};
+
+fn seeds(usual: Range<u64>) -> Range<u64> {
+    let Ok(chosen) = std::env::var("VMSS_SEEDS") else { return usual };
+    let ends: Vec<u64> = chosen.split("..").map(|end| end.parse().unwrap()).collect();
+    ends[0]..ends.get(1).copied().unwrap_or(ends[0] + 1)
+}
+
+/// Plays the story of each seed. Gives how many ended in each way, and every breach.
+fn sweep(seeds: Range<u64>, story_of: impl Fn(u64) -> Story + Sync) -> (BTreeMap<&'static str, usize>, Vec<String>) {
+    let is_told = seeds.end - seeds.start == 1;
+    let (seeds, found) = (Mutex::new(seeds), Mutex::new((BTreeMap::new(), Vec::new())));
+    let next = || seeds.lock().unwrap().next();
+    let work = || {
+        while let Some(seed) = next() {
+            let story = story_of(seed);
+            let (ending, breach) = match catch_unwind(|| play(&story, None, is_told)) {
+                Ok(played) => {
+                    (ending(&story, &played), played.verdict.err().map(|(rule, why)| format!("{rule:?}: {why}")))
+                }
+                Err(_) => ("panicked", Some("it panicked".to_owned())),
+            };
+            let (tally, breaches) = &mut *found.lock().unwrap();
+            *tally.entry(ending).or_default() += 1;
+            breaches.extend(
+                breach
+                    .map(|breach| format!("seed {seed}: {}", breach.replace('\n', " ")))
+                    .inspect(|it| println!("{it}")),
+            );
+        }
+    };
+    // A hook's process leaves its thread idle for a moment, so there is one more thread than there are cores.
+    std::thread::scope(|scope| {
+        (0..=std::thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(work))
+    });
+    found.into_inner().unwrap()
+}
+
+fn ending(story: &Story, played: &Played) -> &'static str {
+    match (story.is_bad(), played.is_green, played.text.contains("was rolled back")) {
+        (false, true, _) => "good, green",
+        (false, false, false) => "good, halted by a bystander",
+        (false, false, true) => "good, taken back for a bystander",
+        (true, true, _) => "bad, and no instance could show it",
+        (true, false, false) => "bad, halted",
+        (true, false, true) => "bad, rolled back",
+    }
+}
+
+#[test]
+fn every_story_keeps_the_rules() {
+    let seeds = seeds(0..400);
+    let count = seeds.end - seeds.start;
+    let (tally, breaches) = sweep(seeds, Story::from_seed);
+    println!("{tally:#?}");
+    assert!(breaches.is_empty(), "{} of {count} stories break a rule", breaches.len());
+    assert!(count < 400 || tally.len() == 6, "the stories are too tame");
+}
+
+/// Each instance has a 1% chance an hour of a sickness that passes in five minutes or at its next boot.
+#[test]
+fn a_good_change_to_a_hundred_instances_outlasts_unrelated_sickness() {
+    let story = |seed| {
+        let mut dice = ChaCha8Rng::seed_from_u64(seed);
+        let mut story = Story { seed, size: 100, kind: if seed % 2 == 0 { LINUX } else { FLEX }, ..Story::plain() };
+        for (hour, place) in (0..3).flat_map(|hour| (0..100).map(move |place| (hour, place))) {
+            let sickness = if dice.random() { Sickness::FiveMinutes } else { Sickness::UntilBoot };
+            let incident = (3600 * hour + dice.random_range(1..3600), Incident::Sicken(place, sickness));
+            story.bystanders.incidents.extend(dice.random_ratio(1, 100).then_some(incident));
+        }
+        story.bystanders.incidents.sort_by_key(|(time, _)| *time);
+        story
+    };
+    let seeds = seeds(0..12);
+    let count = (seeds.end - seeds.start) as usize;
+    let (tally, breaches) = sweep(seeds, story);
+    println!("{tally:#?}");
+    assert!(breaches.is_empty() && tally["good, green"] * 100 >= count * 99);
+}
+
+#[test]
+fn the_referee_objects_when_each_rule_is_broken_on_purpose() {
+    for (sabotage, rule) in [
+        (Sabotage::TakesMoreCanaries, Rule::Exposure),
+        (Sabotage::SkipsTheSoak, Rule::Exposure),
+        (Sabotage::BlindsTheGate, Rule::Exposure),
+        (Sabotage::BlindsTheGate, Rule::BadIsRed),
+        (Sabotage::ExcusesEveryone, Rule::Exposure),
+        (Sabotage::ForgetsTheReaped, Rule::Exposure),
+        (Sabotage::HurriesTheLastSoak, Rule::Green),
+        (Sabotage::Halts, Rule::ProvenModel),
+        (Sabotage::IgnoresTheBudget, Rule::Budget),
+        (Sabotage::SkipsTheDrain, Rule::Drain),
+        (Sabotage::ExceedsTheForecast, Rule::Forecast),
+        (Sabotage::BlamesTheChange, Rule::Blame),
+        (Sabotage::KeepsTheSurge, Rule::Count),
+    ] {
+        let objects =
+            |seed| play(&Story::from_seed(seed), Some(sabotage), false).verdict.is_err_and(|(it, _)| it == rule);
+        assert!((0..400).any(objects), "{sabotage:?} went unnoticed");
+    }
+}
+
+#[test]
+fn the_referee_knows_nothing_of_the_rollout_crate() {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/outside");
+    for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+        let text = std::fs::read_to_string(&path).unwrap();
+        assert!(!text.contains(concat!("vmss_", "rollout")) && !text.contains(concat!(".promise", "()")), "{path:?}");
+    }
+}

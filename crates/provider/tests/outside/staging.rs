@@ -1,0 +1,138 @@
+//! A story as the things that a user would write: configurations, and a scenario file.
+
+use serde_json::{Value as Json, json};
+
+use crate::samples::{
+    EXTENSION, FLEX, LEGACY, LINUX, PASSWORD, health_extension, id, minimal, patched, probe, rolling_policy, script,
+};
+use crate::story::{Flaw, Part, Source, Story, Subject, USUAL_SOURCE};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Version {
+    Old,
+    New,
+}
+
+const NEW_DATA: &str = "bmV3LWRhdGE=";
+const NEW_PASSWORD: &str = "Other-Passw0rd";
+
+impl Part {
+    /// What only a model with the new version of this part contains.
+    fn marker(self) -> &'static str {
+        match self {
+            Part::Image => "2.0.0",
+            Part::Size => "Standard_D4s_v5",
+            Part::CustomData => NEW_DATA,
+            Part::Password => NEW_PASSWORD,
+            Part::Extension => "new-script",
+            Part::HealthSource => "/new-path",
+        }
+    }
+}
+
+impl Story {
+    pub fn count_argument(&self) -> &'static str {
+        if self.kind == LEGACY { "sku" } else { "instances" }
+    }
+
+    /// `log` is the file to which each run of a hook adds a line.
+    pub fn rollout_block(&self, log: &str) -> Json {
+        let block = &self.block;
+        let hook =
+            |name| block.hooks.map(|_| json!(["sh", "-c", format!("echo {name} $VMSS_INSTANCE_ID >> \"$0\""), log]));
+        let block = json!({
+            "canary_instances": block.canaries, "surge_percent": if block.surges { 20 } else { 0 },
+            "on_failure": if block.rolls_back { "RollBack" } else { "Halt" }, "soak": format!("PT{}S", block.soak),
+            "max_unhealthy_percent": block.budget_percent, "before_instance": hook("before"), "after_instance": hook("after"),
+        });
+        patched(json!({}), &block)
+    }
+
+    /// Without a `rollout` block.
+    pub fn set(&self, version: Version) -> Json {
+        let is_new =
+            |part| version == Version::New && self.parts.contains(&part) && self.subject != Subject::ExtensionResource;
+        let of = |part: Part, old| if is_new(part) { part.marker() } else { old };
+        let (image, size) = (json!({ "version": of(Part::Image, "1.0.0") }), of(Part::Size, "Standard_D2s_v5"));
+        let (data, password) = (of(Part::CustomData, "b2xk"), of(Part::Password, PASSWORD));
+        let mut extensions = vec![script_with(of(Part::Extension, "old-script"), "inline")];
+        let source = if self.source == Source::None && version == Version::New { USUAL_SOURCE } else { self.source };
+        if let Source::Extension { interval, probes, grace } = source {
+            let settings = json!({
+                "protocol": "http", "port": 80, "requestPath": of(Part::HealthSource, "/old-path"),
+                "intervalInSeconds": interval, "numberOfProbes": probes, "gracePeriod": grace,
+            });
+            let (settings, handler) =
+                (patched(json!({}), &settings).to_string(), if grace.is_some() { "2.0" } else { "1.0" });
+            extensions
+                .push(patched(health_extension(), &json!({ "settings": settings, "type_handler_version": handler })));
+        }
+        let pool = (source == Source::Probe).then(|| [id("Network/loadBalancers/lb/backendAddressPools/one")]);
+        let interface = json!({ "ip_configuration": { "load_balancer_backend_address_pool_ids": pool } });
+        let shared = json!({
+            "extension": extensions, "zones": self.has_zones.then_some(["1", "2", "3"]),
+            "rolling_upgrade_policy": (self.mode == "Rolling").then(rolling_policy), "health_probe_id": pool.map(|_| probe()),
+        });
+        let modern = json!({
+            "instances": self.size, "upgrade_mode": self.mode, "source_image_reference": image, "network_interface": interface,
+            "automatic_instance_repair": self.bystanders.repair.map(|action| json!({ "enabled": true, "action": action })),
+            "priority": self.bystanders.spot.map(|_| "Spot"), "eviction_policy": self.bystanders.spot,
+        });
+        let uniform = json!({
+            "sku": size, "custom_data": data, "admin_password": password, "overprovision": false, "scale_in": { "rule": self.scale_in },
+            "disable_password_authentication": (self.kind == LINUX).then_some(false),
+        });
+        let own = match self.kind {
+            FLEX => vec![modern, json!({ "sku_name": size })],
+            LEGACY => vec![json!({
+                "upgrade_policy_mode": self.mode, "sku": { "name": size, "capacity": self.size }, "overprovision": false,
+                "os_profile": { "custom_data": data, "admin_password": password }, "storage_profile_image_reference": image,
+                "network_profile": interface,
+            })],
+            _ => vec![modern, uniform],
+        };
+        own.iter().fold(patched(minimal(self.kind), &shared), patched)
+    }
+
+    pub fn extension_resource(&self, version: Version) -> Json {
+        let text = if version == Version::New { Part::Extension.marker() } else { "old-script" };
+        let own = json!({ "virtual_machine_scale_set_id": id("Compute/virtualMachineScaleSets/web") });
+        patched(patched(minimal(EXTENSION), &script_with(text, "resource")), &own)
+    }
+
+    /// What is wrong with the change, and Azure's answers to what nobody knows.
+    pub fn calm_scenario(&self) -> String {
+        let marker = self.parts[0].marker();
+        // A legacy set takes custom data as text, and the provider encodes it.
+        let marker = if marker == NEW_DATA && self.kind == LEGACY { "Ym1WM0xXUmhkR0U9" } else { marker };
+        let model = format!("model_contains = '{marker}'");
+        let flaw = match self.flaw {
+            Flaw::None => String::new(),
+            Flaw::SlowBoot(seconds) => format!("[[slow_boot]]\n{model}\nseconds = {seconds}"),
+            Flaw::Dies(after) => format!("[[unhealthy]]\n{model}\nafter = {after}"),
+            Flaw::DiesInLastZone(after) => format!("[[unhealthy]]\n{model}\nafter = {after}\nzone = '3'"),
+            Flaw::Flaps { up, down } => {
+                format!("[[flapping]]\n{model}\nhealthy_seconds = {up}\nunhealthy_seconds = {down}")
+            }
+            Flaw::FailsProvisioning => format!("[[failing_provisioning]]\n{model}\nseconds = 300"),
+            Flaw::FailsExtension => format!("[[failing_extension]]\nextension_contains = '{marker}'"),
+        };
+        let (unknowns, Self { spread, seed, .. }) = (self.unknowns.join("\n"), self);
+        format!("throttle = true\n[timing]\nspread = {spread:?}\nseed = {seed}\n[unknowns]\n{unknowns}\n{flaw}\n")
+    }
+
+    /// The same with the bystanders that never rest.
+    pub fn scenario(&self) -> String {
+        let after = 55 + self.report_delay();
+        let reaper =
+            self.bystanders.reaper.map(|replaces| format!("[[reaper]]\nafter = {after}\nreplaces = {replaces}\n"));
+        let failing = self.bystanders.failing_operations.map(|(skip, times)| {
+            format!("[[fault]]\npath_contains = 'manualupgrade'\nskip = {skip}\ntimes = {times}\nfail_operation = 'InternalExecutionError'\n")
+        });
+        [self.calm_scenario(), reaper.unwrap_or_default(), failing.unwrap_or_default()].concat()
+    }
+}
+
+fn script_with(text: &str, name: &str) -> Json {
+    patched(script(name), &json!({ "settings": json!({ "commandToExecute": text }).to_string() }))
+}
