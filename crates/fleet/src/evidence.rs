@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::Value as Json;
 use vmss_arm::{Client, Context, Request, ResourceId, Secrets};
-use vmss_compute::{extensions, is_health_type, json};
+use vmss_compute::{is_health_type, json};
 
 use crate::parse::{is, last_name, profile, text};
 use crate::quoting::last_lines;
@@ -82,8 +82,7 @@ fn statuses(set: &Json, vm: &Json, secrets: &Secrets) -> Vec<String> {
 
 /// "Health extension "health" (http, port 80, /healthz)", or the load balancer's probe.
 fn health_source(set: &Json) -> String {
-    let extension = extensions(set).iter().find(|extension| is_health_type(json::text(extension, "properties.type")));
-    match (extension, last_name(&profile(set)["networkProfile"]["healthProbe"]["id"])) {
+    match (crate::health_source::extension(set), last_name(&profile(set)["networkProfile"]["healthProbe"]["id"])) {
         (Some(extension), _) => {
             let settings = &extension["properties"]["settings"];
             let port = settings["port"].as_u64().map(|port| port.to_string()).or(text(&settings["port"]));

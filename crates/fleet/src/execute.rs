@@ -6,11 +6,14 @@ use serde_json::Value as Json;
 use vmss_arm::{Client, Context, Error, ErrorKind, Operation, ResourceId, Stop};
 use vmss_compute::{is_flexible, json};
 use vmss_rollout::{
-    Action, Allowance, Answer, Fleet, Focus, Forecast, Goal, Instance, Ledger, Order, Outcome, Rollout, Step,
+    Action, Allowance, Answer, Fleet, Focus, Forecast, Goal, HookFailure, Instance, Ledger, Order, Outcome, Rollout,
+    Step, WATCH,
 };
 
 use crate::alerts::{self, Unreadable};
 use crate::flexible::{Early, read_early};
+use crate::health_source::Probe;
+use crate::hooks::Running;
 use crate::last_look::LastLook;
 use crate::observe::{latest_upgrade, observe_after, read_set};
 use crate::orders::{Orders, Writer};
@@ -34,15 +37,28 @@ pub async fn update(
     surroundings: &Surroundings,
 ) -> Outcome {
     let orders = Orders::new(set, writer, &goal);
-    let mut executor =
-        Executor { client, ctx: ctx.clone(), set, orders, surroundings, live: None, last_look: None, operation: None };
+    let mut executor = Executor {
+        client,
+        ctx: ctx.clone(),
+        set,
+        orders,
+        surroundings,
+        live: None,
+        last_look: None,
+        operation: None,
+        probe: Probe::default(),
+        hook: None,
+    };
     let mut rollout = Rollout::new(name_of(set), goal, ledger, promise);
     let (mut current, mut answer) = (Allowance::Apply, None);
     loop {
         let step = rollout.decide(answer, ctx.elapsed());
         progress::publish(client, set, surroundings, rollout.take_progress()).await;
         let (after, action, allowance) = match step {
-            Step::Done(outcome) => return *outcome,
+            Step::Done(outcome) => {
+                executor.end_hook().await;
+                return *outcome;
+            }
             Step::Do { after, action, allowance } => (after, action, allowance),
         };
         if std::mem::replace(&mut current, allowance) != allowance {
@@ -69,6 +85,8 @@ struct Executor<'a> {
     live: Option<Json>,
     last_look: Option<LastLook>,
     operation: Option<Operation>,
+    probe: Probe,
+    hook: Option<Running<'a>>,
 }
 
 /// An answer that cuts an action short.
@@ -85,6 +103,35 @@ impl From<Error> for Trouble {
 
 impl Executor<'_> {
     async fn perform(&mut self, after: Duration, action: &Action) -> Result<Answer, Trouble> {
+        match (self.hook.take(), action) {
+            (Some(mut hook), Action::Look(_)) => {
+                let answer = hook.beside(Box::pin(self.act(after, action))).await;
+                self.hook = Some(hook);
+                return answer;
+            }
+            (hook, Action::PollHook) => self.hook = hook,
+            (Some(hook), _) => hook.end().await,
+            (None, _) => {}
+        }
+        self.act(after, action).await
+    }
+
+    async fn end_hook(&mut self) {
+        if let Some(hook) = self.hook.take() {
+            hook.end().await;
+        }
+    }
+
+    async fn await_hook(&mut self) -> Result<Answer, Trouble> {
+        let no_hook = || Trouble(Answer::Refused("No hook is running.".to_owned()));
+        let Some(ending) = self.hook.as_mut().ok_or_else(no_hook)?.wait(WATCH).await else {
+            return Ok(Answer::Running);
+        };
+        self.hook = None;
+        Ok(Answer::HookFailures(ending?))
+    }
+
+    async fn act(&mut self, after: Duration, action: &Action) -> Result<Answer, Trouble> {
         let early = self.wait(after, action).await?;
         match action {
             Action::Look(focus) => Ok(Answer::Fleet(Box::new(self.look(focus, early).await?))),
@@ -114,13 +161,24 @@ impl Executor<'_> {
             }
             Action::RunHook(hook, direction, ids) => {
                 let live = self.take_live().await?;
-                let set = (self.set, &*self.live.insert(live));
+                let live = self.live.insert(live).clone();
                 let seen = self.last_look.iter().flat_map(|look| &look.fleet.instances);
-                let instances: Vec<&Instance> = seen.filter(|each| ids.contains(&each.id)).collect();
-                let failures =
-                    hooks::run(self.client, &self.ctx, set, self.surroundings, (*hook, *direction), &instances);
-                Ok(Answer::HookFailures(failures.await?))
+                let instances: Vec<Instance> = seen.filter(|each| ids.contains(&each.id)).cloned().collect();
+                // A hook needs the instance's names and address. One that could not be run must not count as passed.
+                let unlisted = ids.iter().filter(|id| !instances.iter().any(|each| each.id == **id));
+                let unlisted: Vec<HookFailure> = unlisted.map(|id| not_run(id)).collect();
+                let Self { client, set, surroundings, .. } = *self;
+                let (ctx, which) = (self.ctx.clone(), (*hook, *direction));
+                self.hook = Some(Running::new(|is_abandoned| {
+                    Box::pin(async move {
+                        let runs =
+                            hooks::run(client, &ctx, (set, &live), surroundings, which, &instances, is_abandoned);
+                        Ok([runs.await?, unlisted].concat())
+                    })
+                }));
+                self.await_hook().await
             }
+            Action::PollHook => self.await_hook().await,
             Action::Investigate(ids) => {
                 let live = self.take_live().await?;
                 let set = (self.set, &*self.live.insert(live));
@@ -138,13 +196,14 @@ impl Executor<'_> {
         {
             return Ok(fleet);
         }
-        let fleet = observe_after(self.client, &self.ctx, set, focus, early).await?;
+        let delays = self.probe.delays(self.client, &self.ctx, set.1).await;
+        let fleet = Fleet { delays, ..observe_after(self.client, &self.ctx, set, focus, early).await? };
         self.last_look = Some(LastLook { set: set.1.clone(), fleet: fleet.clone(), taken: self.ctx.elapsed() });
         Ok(fleet)
     }
 
     /// Spends the end of the wait for a look on the reads that need not come after it.
-    async fn wait(&self, time: Duration, action: &Action) -> Result<Early, Error> {
+    async fn wait(&mut self, time: Duration, action: &Action) -> Result<Early, Error> {
         let focus = match action {
             Action::Look(focus) if !focus.early.is_empty() && self.live.as_ref().is_some_and(is_flexible) => focus,
             _ => return Ok(self.ctx.sleep(time).await.map(|()| Early::new())?),
@@ -199,6 +258,11 @@ impl Executor<'_> {
         json::set(&mut accepted.body, USER_DATA, user_data);
         Ok(Answer::Accepted(Some(model_of(self.live.insert(accepted.body)))))
     }
+}
+
+fn not_run(instance: &str) -> HookFailure {
+    let how = "could not be run, because Azure no longer lists the instance".to_owned();
+    HookFailure { instance: instance.to_owned(), how, last_lines: String::new() }
 }
 
 fn not_accepted(order: &Order, error: &Error) -> Answer {

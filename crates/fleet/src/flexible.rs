@@ -11,9 +11,9 @@ use vmss_arm::{Client, Context, Error, ResourceId, Route};
 use vmss_compute::{MACHINE, json};
 use vmss_rollout::{Fleet, Focus, Health, Instance, Role, Stamp};
 
-use crate::API_VERSION;
 use crate::likeness::{self, Depth, USER_DATA};
 use crate::parse::{self, is, last_name, text};
+use crate::{API_VERSION, health_source};
 
 const PROFILE_TAG: &str = "VirtualMachineProfileTimeCreated";
 const SECOND: i64 = 1_000_000;
@@ -64,7 +64,7 @@ pub async fn observe(
 
     let needs_parts = focus.parts.iter().any(|part| part != USER_DATA);
     let needs_view = |each: &Sources| {
-        let lacks_health = parse::has_health_source(set) && each.view()["vmHealth"].is_null();
+        let lacks_health = health_source::exists(set) && each.view()["vmHealth"].is_null();
         let may_be_on_standby = each.origin(id.name(), set) == Origin::Pool && !focus.members.contains(&each.name);
         may_be_on_standby || (focus.includes(&each.name) && (lacks_health || needs_parts))
     };
@@ -154,8 +154,11 @@ impl Sources<'_> {
             Origin::Set | Origin::Pool => Role::Member,
             Origin::Elsewhere => Role::Attached,
         };
-        if self.depth == Depth::Listed && self.view()["vmHealth"].is_null() && parse::has_health_source(set) {
+        if self.depth == Depth::Listed && self.view()["vmHealth"].is_null() && health_source::exists(set) {
             instance.health = Health::Unread;
+        }
+        if self.depth == Depth::Gone && instance.health == Health::NoSource {
+            instance.health = Health::Unknown;
         }
         instance.profile_time = profile_time(&self.vm["tags"][PROFILE_TAG], instance.born);
         instance

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value as Json;
 use vmss_arm::{Client, Context, Error, ResourceId};
 use vmss_compute::is_flexible;
-use vmss_rollout::{Fleet, Focus, HEALTH_LAG, Ledger, PlatformUpgrade};
+use vmss_rollout::{Fleet, Focus, Ledger, PlatformUpgrade};
 
 use crate::flexible::Early;
 use crate::{API_VERSION, flexible, parse};
@@ -54,7 +54,7 @@ pub async fn take_census(
 ) -> Result<(), Error> {
     let mut fleet = observe(client, ctx, id, set, focus).await?;
     if ledger.could_be_misled_by(&fleet) {
-        ctx.sleep(HEALTH_LAG).await?;
+        ctx.sleep(fleet.delays.lag).await?;
         // The operation that was running may have failed meanwhile. The model stays the one that state was read from.
         let later = read_set(client, ctx, id).await?;
         fleet = observe(client, ctx, id, set, focus).await?;

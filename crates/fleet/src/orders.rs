@@ -53,10 +53,13 @@ impl<'a> Orders<'a> {
         let write = match order {
             Order::StartOsUpgrade => return post("osRollingUpgrade", None),
             Order::CancelUpgrade => return post("rollingUpgrades/cancel", None),
-            Order::Deallocate => return post("deallocate", None),
-            Order::Instances(Work::Upgrade, ids) => return post("manualupgrade", Some(json!({ "instanceIds": ids }))),
+            Order::Deallocate(_) => return post("deallocate", None),
+            Order::Instances(Work::Upgrade, ids) => {
+                return post("manualupgrade", Some(json!({ "instanceIds": **ids })));
+            }
             Order::Instances(Work::Reimage, ids) => return post("reimage", Some(reimage_body(ids, live))),
-            Order::Instances(Work::Start, ids) => return post("start", Some(json!({ "instanceIds": ids }))),
+            Order::Instances(Work::Restart, ids) => return post("restart", Some(json!({ "instanceIds": **ids }))),
+            Order::Instances(Work::Start, ids) => return post("start", Some(json!({ "instanceIds": **ids }))),
             Order::Delete(ids) => return Ok(Some(deletion(set, live, ids))),
             Order::Write { direction, stage } => {
                 self.writer.write(*direction, *stage, live)?.map(|write| match self.os_upgrades {

@@ -1,11 +1,12 @@
 //! ARM's JSON as a `Fleet`. Whatever is missing or unfamiliar never counts as current or healthy.
 
 use serde_json::Value as Json;
-use vmss_compute::{PROFILE, capacity, extensions, is_health_type, json};
+use vmss_compute::{PROFILE, capacity, json};
 use vmss_rollout::{
     Fleet, Health, Instance, Mode, ModelStatus, PlatformUpgrade, Provisioning, Role, Stamp, UpgradeStatus,
 };
 
+use crate::health_source;
 use crate::likeness::{digest, image, mismatch, model_of, stamp};
 
 pub fn mode(set: &Json) -> Mode {
@@ -18,11 +19,6 @@ pub fn profile(set: &Json) -> &Json {
 
 pub fn has_failed(set: &Json) -> bool {
     is(&set["properties"]["provisioningState"], "Failed")
-}
-
-pub fn has_health_source(set: &Json) -> bool {
-    let reports_health = |extension: &Json| is_health_type(json::text(extension, "properties.type"));
-    text(&profile(set)["networkProfile"]["healthProbe"]["id"]).is_some() || extensions(set).iter().any(reports_health)
 }
 
 pub fn uniform(set: &Json, members: &[Json]) -> Fleet {
@@ -61,7 +57,8 @@ pub fn fleet<'a>(set: &Json, mut instances: Vec<Instance>, vms: impl Iterator<It
     instances.dedup_by(|a, b| a.id == b.id);
     Fleet {
         mode: mode(set),
-        has_health_source: has_health_source(set),
+        has_health_source: health_source::exists(set),
+        delays: health_source::delays(set),
         is_spot: is(&profile(set)["priority"], "Spot") || is(&profile(set)["priority"], "Low"),
         has_failed: has_failed(set),
         capacity: capacity(set),
@@ -109,6 +106,7 @@ pub fn instance(set: &Json, id: String, member: &Json, vm: &Json) -> Instance {
             Some("healthy") => Health::Healthy,
             Some("unhealthy") => Health::Unhealthy,
             Some("initializing") => Health::Initializing,
+            None if own["latestModelApplied"] != true && !health_source::covers(set, vm) => Health::NoSource,
             _ => Health::Unknown,
         },
         provisioning: match provisioning.as_deref() {

@@ -5,35 +5,41 @@ use std::time::Duration;
 use serde_json::Value as Json;
 use vmss_arm::{Client, Context, Error, Request, ResourceId};
 use vmss_rollout::{
-    Direction, Focus, Hook, Instance, Ledger, Message, NewSet, Prospect, Stance, UpgradeStatus, Who,
+    Direction, Fleet, Focus, Hook, Instance, Ledger, Message, NewSet, Prospect, Stance, UpgradeStatus, Who,
     describe_hook_failures,
 };
 
 use crate::execute::INQUIRY;
-use crate::observe::{is_not_allowed, latest_upgrade, observe};
-use crate::{API_VERSION, Surroundings, evidence, hooks, name_of, parse, progress};
+use crate::observe::{is_not_allowed, latest_upgrade, observe, read_set};
+use crate::{API_VERSION, Surroundings, evidence, health_source, hooks, name_of, progress};
 
 const UPGRADE_POLL: Duration = Duration::from_secs(10);
 
-/// `None` if the instances of the new `set` are healthy. With a `rollout` block, waits up to its `health_timeout`,
+/// `None` if the instances of the new `set`, which was asked to have `count`, are healthy.
+/// With a `rollout` block, waits up to its `health_timeout`,
 /// soaks them, and the message is an error. Without, looks briefly, only where there is a health source, and the message is a warning.
 pub async fn check_new_set(
     client: &Client,
     ctx: &Context,
     (id, set): (&ResourceId, &Json),
     ledger: &mut Ledger,
-    stance: Stance,
+    (stance, count): (Stance, usize),
     surroundings: &Surroundings,
 ) -> Option<Message> {
-    if !stance.strategy.is_gated() && !parse::has_health_source(set) {
+    if !stance.strategy.is_gated() && !health_source::exists(set) {
         return None;
     }
     let name = name_of(id);
-    let mut new_set = NewSet::new(name.clone(), stance);
+    let mut new_set = NewSet::new(name.clone(), stance, count);
     let wait = async {
         let mut focus = ledger.focus(Who::Everyone);
+        let delays = health_source::Probe::default().delays(client, ctx, set).await;
         loop {
-            let fleet = observe(client, ctx, id, set, &focus).await?;
+            let mut fleet = Fleet { delays, ..observe(client, ctx, id, set, &focus).await? };
+            // Whoever has deleted or added instances may have changed the count too.
+            if fleet.members().count() != fleet.capacity && stance.strategy.is_gated() {
+                fleet.capacity = read_set(client, ctx, id).await?.as_ref().map_or(0, vmss_compute::capacity);
+            }
             ledger.observe(&fleet, &Default::default());
             let prospect = new_set.judge(ledger, &fleet, ctx.elapsed());
             progress::publish(client, id, surroundings, new_set.take_progress()).await;
@@ -70,8 +76,17 @@ pub async fn drain_all(
 ) -> Result<(), String> {
     let drain = async {
         let fleet = observe(client, ctx, id, set, &Focus::default()).await?;
-        let serving: Vec<&Instance> = fleet.members().filter(|instance| !instance.is_deallocated()).collect();
-        hooks::run(client, ctx, (id, set), surroundings, (Hook::Before, Direction::Forward), &serving).await
+        let serving: Vec<Instance> = fleet.members().filter(|instance| !instance.is_deallocated()).cloned().collect();
+        hooks::run(
+            client,
+            ctx,
+            (id, set),
+            surroundings,
+            (Hook::Before, Direction::Forward),
+            &serving,
+            Default::default(),
+        )
+        .await
     };
     let failures = drain.await.map_err(|error| format!("Could not run before_instance: {error}"))?;
     let (text, evidence) = describe_hook_failures(Hook::Before, &failures);

@@ -133,13 +133,15 @@ impl<'a> Impact<'a> {
 
     fn resizing(&self, stance: Stance, errand: Errand, backlog: &Backlog) -> Resizing {
         let (had, wanted, policy) = (self.set.had, self.set.wanted, stance.strategy.policy());
-        let is_killed = backlog.growth > 0 && self.history.ledger.suspects_itself(stance);
+        let is_killed = backlog.growth > 0 && self.history.ledger.shows_killed_apply(stance);
         let owns_count =
             matches!(self.resource.family, Family::ScaleSet(kind) if !self.ignored.contains(kind.capacity_path()));
         let surge = policy.map_or(0, |policy| policy.surge(backlog.count.saturating_sub(backlog.growth)));
         // A killed change of `triggers` wrote nothing but the count, which an autoscaler might have done as well.
-        let looks_killed =
-            errand == Errand::WithoutWrite && backlog.growth == surge && self.set.autoscaler == Autoscaler::Absent;
+        let looks_killed = errand == Errand::WithoutWrite
+            && !self.history.ledger.is_due()
+            && backlog.growth == surge
+            && self.set.autoscaler == Autoscaler::Absent;
         let left_over = if is_killed || looks_killed { backlog.growth.min(surge) } else { 0 };
         // With extra instances in the set, its capacity is not the count, so no write may carry one.
         let deletes_by_id =

@@ -91,7 +91,7 @@ fn describe(instance: &Instance, model: ModelStatus, mut described: Json) -> Jso
         Health::Healthy => "healthy",
         Health::Unhealthy => "unhealthy",
         Health::Initializing => "initializing",
-        Health::Unknown | Health::Unread => "unknown",
+        Health::Unknown | Health::NoSource | Health::Unread => "unknown",
     };
     let members: [(&str, Json); 9] = [
         ("instance_id", instance.id.clone().into()),

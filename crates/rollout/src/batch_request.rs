@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::fleet::{Ailment, Who};
+use crate::gate::{Permit, grant_second_try, is_serving};
 use crate::goal::UpgradeCost;
 use crate::ledger::{Blame, Condition, Event, Record, Work};
 use crate::model::{Digest, Stamp};
@@ -10,10 +11,16 @@ use crate::pace::{READ_LAG, Rhythm, UPGRADE_POLL};
 use crate::run::{Run, Sweep};
 use crate::step::{Action, Answer, Cause, Fault, Next, Order};
 use crate::strategy::Strategy;
+use crate::survey::Survey;
 use crate::wording;
+
+/// How often an operation that fails and harms nobody is sent, and the wait between the attempts.
+const ATTEMPTS: usize = 3;
+const BEFORE_RETRY: Duration = Duration::from_secs(30);
 
 pub(crate) struct BatchRequest {
     pub work: Work,
+    permit: Permit,
     /// As they were seen just before the request.
     instances: Vec<Before>,
     phase: Phase,
@@ -21,9 +28,12 @@ pub(crate) struct BatchRequest {
 
 struct Before {
     id: String,
+    /// Unknown if other work of ours has come since the last look, because the end of that is news too.
     provisioned: Option<Stamp>,
     os_disk: Option<Digest>,
+    was_serving: bool,
     was_evicted: bool,
+    had_failed: bool,
     keeps_disk: bool,
 }
 
@@ -41,20 +51,35 @@ pub(crate) enum Landing {
     Unclear(Duration),
 }
 
+/// Azure fails an operation as a whole if it fails for one instance. This is what a look then shows of each.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Aftermath {
+    Done,
+    Untouched,
+    /// A scale-in or an eviction took it from under the request, or it has been protected.
+    Gone,
+    /// It has failed, and was down before for a reason of its own.
+    Excused,
+    Failed,
+}
+
 impl BatchRequest {
-    pub fn new<'a>(work: Work, instances: impl Iterator<Item = (&'a str, &'a Record)>) -> Self {
-        let before = |(id, record): (&str, &Record)| Before {
-            id: id.to_owned(),
-            provisioned: record.provisioned,
+    pub fn new(work: Work, permit: Permit, run: &Run) -> Self {
+        let before = |(id, record): (&String, &Record)| Before {
+            id: id.clone(),
+            provisioned: record.provisioned.filter(|_| !record.is_busy()),
             os_disk: record.os_disk,
+            was_serving: is_serving(record),
             was_evicted: record.condition == Condition::Evicted,
+            had_failed: record.has_failed_to_come_up(),
             keeps_disk: record.cost != UpgradeCost::NewOsDisk,
         };
-        Self { work, instances: instances.map(before).collect(), phase: Phase::Send }
+        let instances = permit.iter().filter_map(|id| Some((id, run.ledger.get(id)?))).map(before).collect();
+        Self { work, permit, instances, phase: Phase::Send }
     }
 
     pub fn order(&self) -> Order {
-        Order::Instances(self.work, self.ids().map(str::to_owned).collect())
+        Order::Instances(self.work, self.permit.clone())
     }
 
     pub fn decide(&mut self, run: &mut Run, rhythm: &mut Rhythm, answer: Answer) -> Landing {
@@ -71,10 +96,16 @@ impl BatchRequest {
                 self.phase = Phase::Lost(why);
                 Landing::NotYet(run.look(2 * READ_LAG, Who::Nobody))
             }
+            // A role that may not restart instances only loses the second try's chance of a cure.
+            (Phase::Send, Answer::Refused(_)) if self.work == Work::Restart => {
+                self.ids().for_each(|id| _ = run.leg.second_tries.remove(id));
+                Landing::Unclear(Duration::ZERO)
+            }
             (Phase::Send, Answer::Refused(why)) => self.fail(run, Fault::Request, "refused", &why),
             (Phase::Operation, Answer::Running) => ask(rhythm.again(run.now), Action::PollOperation),
             (Phase::Operation, Answer::Succeeded) => {
                 self.note_ended(run, true);
+                run.leg.failed_attempts = 0;
                 Landing::Done
             }
             (Phase::Operation, Answer::Failed(why)) => {
@@ -84,11 +115,11 @@ impl BatchRequest {
             (Phase::Lost(_), Answer::Fleet(_)) => {
                 // Whoever shows no sign of the request is sent again.
                 let reached: Vec<_> = self.instances.iter().filter(|before| self.was_reached(run, before)).collect();
-                run.health_lag.work_ended(reached.iter().map(|before| before.id.as_str()), run.now);
+                run.distrust_health(reached.iter().map(|before| before.id.as_str()));
                 reached.into_iter().for_each(|before| self.note_accepted(run, before));
                 Landing::Unclear(READ_LAG)
             }
-            (Phase::Failed(cause), Answer::Fleet(_)) => self.blame(run, cause.clone()),
+            (Phase::Failed(cause), Answer::Fleet(_)) => self.sort_out(run, cause.clone()),
             (Phase::Failed(cause), _) => Landing::NotYet(Next::Failed(cause.clone())),
             (_, other) => Landing::NotYet(Next::refused(&wording::order(&self.order()), other)),
         }
@@ -120,6 +151,8 @@ impl BatchRequest {
 
     fn note_accepted(&self, run: &mut Run, instance: &Before) {
         run.leg.sent.insert((instance.id.clone(), self.work));
+        run.leg.second_tries.remove(&instance.id);
+        run.leg.cohorts.note_work(&instance.id, instance.was_serving, run.now);
         run.sweep = Sweep::Outdated;
         self.note_reimage_to_follow(run, instance);
         run.ledger.record(Event::Accepted(self.work, &instance.id));
@@ -137,7 +170,7 @@ impl BatchRequest {
         for instance in self.ids() {
             run.ledger.record(Event::Ended { work: self.work, instance, succeeded });
         }
-        run.health_lag.work_ended(self.ids(), run.now);
+        run.distrust_health(self.ids());
         (run.work_ended, run.fresh_from) = (run.now, run.now + READ_LAG);
     }
 
@@ -147,46 +180,63 @@ impl BatchRequest {
         Landing::NotYet(run.look(READ_LAG, Who::These(self.ids().map(str::to_owned).collect())))
     }
 
-    /// A request fails as a whole if it fails for one instance, and that one may be no fault of the change.
-    fn blame(&self, run: &mut Run, cause: Cause) -> Landing {
-        let now = |before: &Before| run.ledger.get(&before.id).filter(|record| !record.protected);
-        let is_gone =
-            |before: &Before| now(before).is_none_or(|it| it.condition == Condition::Evicted && !before.was_evicted);
-        let has_failed = |record: &Record| record.ailment() == Some(Ailment::ProvisioningFailed) || record.start_owed;
-        let mut culprits: Vec<_> = self.instances.iter().filter(|each| now(each).is_some_and(has_failed)).collect();
-        if culprits.is_empty() {
-            culprits = self.instances.iter().collect();
+    /// Only an instance that the work has broken speaks against the change. Any other failure is tried again.
+    fn sort_out(&self, run: &mut Run, cause: Cause) -> Landing {
+        let was_accepted = cause.fault == Fault::Azure;
+        let aftermaths: Vec<_> = self.instances.iter().map(|it| (it, self.aftermath(run, it, was_accepted))).collect();
+        let those =
+            |wanted: Aftermath| aftermaths.iter().filter(move |(_, it)| *it == wanted).map(|(before, _)| *before);
+        let failed: Vec<&str> = those(Aftermath::Failed).map(|before| before.id.as_str()).collect();
+        let is_explained = aftermaths.iter().any(|(_, it)| !matches!(it, Aftermath::Untouched | Aftermath::Done));
+        let is_passing = !is_explained && those(Aftermath::Untouched).next().is_some();
+        run.leg.failed_attempts += usize::from(is_passing);
+        if is_passing && (!was_accepted || run.leg.failed_attempts >= ATTEMPTS) {
+            let attempts =
+                if was_accepted { format!("\nThat was the last of {ATTEMPTS} attempts.") } else { String::new() };
+            return Landing::NotYet(Next::Failed(Cause::new(Fault::Request, cause.text + &attempts)));
         }
-        let is_excused = |before: &&Before| {
-            let stays_off = self.work == Work::Start && run.down_before.contains(&before.id);
-            stays_off || now(before).is_some_and(|record| matches!(record.blame, Blame::Excused | Blame::AwaitingCure))
-        };
-        let given_up: Vec<String> = match () {
-            // Scale-in or eviction took an instance from under the request.
-            _ if self.instances.iter().any(is_gone) => Vec::new(),
-            _ if cause.fault == Fault::Azure && culprits.iter().all(is_excused) => {
-                culprits.iter().map(|each| each.id.clone()).collect()
-            }
-            _ => return Landing::NotYet(Next::Failed(cause)),
-        };
-        for id in self.ids() {
-            run.leg.sent.remove(&(id.to_owned(), self.work));
+        for before in those(Aftermath::Done) {
+            run.ledger.record(Event::Accepted(self.work, &before.id));
+            run.ledger.record(Event::Ended { work: self.work, instance: &before.id, succeeded: true });
         }
+        if !failed.is_empty() && !run.inquest().allows_second_try(&failed) {
+            return Landing::NotYet(Next::Failed(cause));
+        }
+        for (before, _) in aftermaths.iter().filter(|(_, it)| *it != Aftermath::Done) {
+            run.leg.sent.remove(&(before.id.clone(), self.work));
+        }
+        failed.into_iter().for_each(|id| grant_second_try(run, id));
+        run.leg.given_up.extend(those(Aftermath::Excused).map(|before| before.id.clone()));
         run.leg.last_setback = Some(cause.text);
-        run.leg.given_up.extend(given_up);
-        Landing::Unclear(Duration::ZERO)
+        Landing::Unclear(if is_passing { BEFORE_RETRY } else { Duration::ZERO })
+    }
+
+    fn aftermath(&self, run: &Run, before: &Before, was_accepted: bool) -> Aftermath {
+        let Some(record) = run.ledger.get(&before.id).filter(|record| !record.protected) else {
+            return Aftermath::Gone;
+        };
+        let has_failed = record.ailment() == Some(Ailment::ProvisioningFailed) || record.start_owed;
+        // A failed OS provisioning is final, so an upgrade that keeps the disk fails again. It has brought the model all
+        // the same, and the reimage that follows is the cure.
+        let awaits_cure = self.work == Work::Upgrade && before.had_failed && Survey::new(run).owes_reimage(&before.id);
+        let stays_off = self.work == Work::Start && run.down_before.contains(&before.id);
+        let is_excused = stays_off || matches!(record.blame, Blame::Excused | Blame::AwaitingCure);
+        match () {
+            _ if record.condition == Condition::Evicted && !before.was_evicted => Aftermath::Gone,
+            _ if !was_accepted => Aftermath::Untouched,
+            _ if awaits_cure || (!has_failed && self.was_reached(run, before)) => Aftermath::Done,
+            _ if is_excused && (has_failed || run.leg.failed_attempts + 1 >= ATTEMPTS) => Aftermath::Excused,
+            _ if has_failed => Aftermath::Failed,
+            _ => Aftermath::Untouched,
+        }
     }
 
     fn was_reached(&self, run: &Run, before: &Before) -> bool {
         run.ledger.get(&before.id).is_some_and(|now| {
-            // No look lies between the requests of a batch, so the end of the last one is news too.
-            let follows_work = Work::IN_ORDER.iter().any(|work| run.leg.has_sent(&before.id, *work));
-            let is_later =
-                !follows_work && now.provisioned.zip(before.provisioned).is_some_and(|(now, then)| now > then);
+            let is_later = now.provisioned.zip(before.provisioned).is_some_and(|(now, then)| now > then);
             let has_new_disk =
                 self.work == Work::Reimage && now.os_disk.zip(before.os_disk).is_some_and(|(now, then)| now != then);
-            let is_off = now.ailment() == Some(Ailment::Deallocated) || now.condition == Condition::Evicted;
-            !is_off && (now.is_busy() || is_later || has_new_disk)
+            !now.is_off() && (now.is_busy() || is_later || has_new_disk)
         })
     }
 }

@@ -1,14 +1,15 @@
-//! Judging the instances of a set that has just been created.
+//! Judging the instances of a set that has just been created, by the same gate as those of any change.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::fleet::{Ailment, Fleet, Focus, Who};
+use crate::gate::{Cohorts, Harm, Inquest, Scrutiny, Soak, SoakProgress, patience};
 use crate::ledger::{Condition, Event, Ledger, Stance};
 use crate::outcome::{Message, SetName};
+use crate::pace::{soak_interval, watch_interval};
 use crate::progress::{Activity, Journal, Progress};
-use crate::soak::Soak;
 use crate::step::Direction;
+use crate::strategy::Policy;
 use crate::wording;
 
 /// Without the block, only instances that are still starting are waited for, and only this long.
@@ -17,9 +18,11 @@ const BRIEF_WAIT: Duration = Duration::from_secs(60);
 pub struct NewSet {
     name: SetName,
     stance: Stance,
-    soak: Option<Soak>,
-    /// Since when it has not been wholly healthy.
-    ailing_since: Option<Duration>,
+    /// How many instances the create asked for.
+    count: usize,
+    cohorts: Cohorts,
+    /// When it last had an instance to wait for, or first had none.
+    waiting_since: Option<Duration>,
     journal: Journal,
 }
 
@@ -37,10 +40,16 @@ pub enum Prospect {
     },
 }
 
+enum Finding {
+    Healthy,
+    Wait(Activity, Duration, Who),
+    Unhealthy(String),
+}
+
 impl NewSet {
-    pub fn new(name: SetName, stance: Stance) -> NewSet {
-        let soak = stance.strategy.policy().map(|policy| Soak::new(policy.soak));
-        NewSet { name, stance, soak, ailing_since: None, journal: Journal::default() }
+    pub fn new(name: SetName, stance: Stance, count: usize) -> NewSet {
+        let (cohorts, waiting_since, journal) = Default::default();
+        NewSet { name, stance, count, cohorts, waiting_since, journal }
     }
 
     /// `ledger` has just observed `fleet`. `now` may count from any fixed moment.
@@ -51,41 +60,36 @@ impl NewSet {
             Condition::Healthy | Condition::Evicted => None,
         };
         let ailing: Vec<_> = ledger.movable().filter_map(|(id, it)| Some((id, unwell(it.condition)?))).collect();
-        if ailing.is_empty() && !fleet.is_missing_instances() {
-            self.ailing_since = None;
-            return self.soak(ledger, fleet, now);
-        }
         let instances: Vec<String> = ailing.iter().map(|(id, _)| (*id).to_owned()).collect();
-        let waited = now.saturating_sub(*self.ailing_since.get_or_insert(now));
-        let patience = match self.stance.strategy.policy() {
-            Some(policy) => policy.health_timeout,
-            None if ailing.iter().all(|(_, ailment)| ailment.is_passing()) => BRIEF_WAIT,
-            None => Duration::ZERO,
+        let finding = match self.stance.strategy.policy() {
+            Some(policy) => self.judge_gated(&policy, (ledger, fleet), &ailing, now),
+            None => self.judge_briefly(fleet, &ailing, now),
         };
-        let detail = match self.soak.as_mut().map(|soak| soak.note_break(&ailing)) {
-            Some(Err(cause)) => cause.text,
-            _ if waited < patience => {
-                let after = (waited / 10).min(Duration::from_secs(20)).max(for_list(fleet)).min(patience - waited);
-                let who =
-                    if ailing.is_empty() { Who::Everyone } else { Who::These(instances.iter().cloned().collect()) };
-                self.tell(Activity::AwaitingHealth { instances }, ledger);
-                return Prospect::LookAgain { after, focus: ledger.focus(who) };
-            }
-            _ if ailing.is_empty() => format!("Azure lists none of its {} instances.", fleet.capacity),
-            _ if patience.is_zero() => wording::ailments(&ailing, "", ""),
-            _ => wording::ailments(&ailing, "still ", &format!(" after {}", wording::duration(patience))),
-        };
-        self.tell(Activity::Failed { reason: detail.clone() }, ledger);
-        self.tell(Activity::Halted, ledger);
-        let name = match self.stance.strategy.is_gated() {
-            true => self.name.to_string(),
-            false => {
+        match finding {
+            Finding::Healthy => {
+                self.tell(Activity::Finished, ledger);
                 ledger.record(Event::Abandoned);
-                self.name.with_group()
+                ledger.review(self.stance.satisfied());
+                Prospect::Healthy
             }
-        };
-        let message = Message { summary: format!("{name} was created, but its instances are not healthy"), detail };
-        Prospect::Unhealthy { message, instances }
+            Finding::Wait(activity, after, who) => {
+                self.tell(activity, ledger);
+                Prospect::LookAgain { after, focus: ledger.focus(who) }
+            }
+            Finding::Unhealthy(detail) => {
+                self.tell(Activity::Failed { reason: detail.clone() }, ledger);
+                self.tell(Activity::Halted, ledger);
+                let name = match self.stance.strategy.is_gated() {
+                    true => self.name.to_string(),
+                    false => {
+                        ledger.record(Event::Abandoned);
+                        self.name.with_group()
+                    }
+                };
+                let summary = format!("{name} was created, but its instances are not healthy");
+                Prospect::Unhealthy { message: Message { summary, detail }, instances }
+            }
+        }
     }
 
     /// The events since this was last called.
@@ -93,21 +97,80 @@ impl NewSet {
         std::mem::take(&mut self.journal.untold)
     }
 
-    fn soak(&mut self, ledger: &mut Ledger, fleet: &Fleet, now: Duration) -> Prospect {
-        let witnesses: BTreeSet<String> = ledger.witnesses().map(|(id, _)| id.to_owned()).collect();
-        let count = witnesses.len();
-        if let Some(soak) = self.soak.as_mut().filter(|_| count > 0) {
-            let left = soak.note_health(witnesses, now);
-            if !left.is_zero() {
-                let (after, seconds) = (soak.interval(count, 0, left).max(for_list(fleet)), soak.length.as_secs());
-                self.tell(Activity::Soaking { seconds }, ledger);
-                return Prospect::LookAgain { after, focus: ledger.focus(Who::Everyone) };
+    fn judge_gated(
+        &mut self,
+        policy: &Policy,
+        (ledger, fleet): (&Ledger, &Fleet),
+        ailing: &[(&str, Ailment)],
+        now: Duration,
+    ) -> Finding {
+        self.cohorts.take_in_new_set(ledger, fleet, self.stance.strategy, now);
+        let (cohorts, patience) = (&self.cohorts, patience(policy, fleet.delays));
+        let inquest = Inquest { cohorts, scrutiny: Scrutiny::Trial, patience, now };
+        let ids = || ailing.iter().map(|(id, _)| *id);
+        // A create sends no further order, so a lone casualty's second try is the time that it has to recover.
+        let is_overdue = |id: &str| cohorts.changed().any(|(other, it)| other == id && it.time_ill(now) >= patience);
+        match inquest.judge(ailing) {
+            Harm::Condemning(cause) => return Finding::Unhealthy(cause.text),
+            Harm::Lone(lone) if lone.iter().any(|id| is_overdue(id)) => {
+                return Finding::Unhealthy(inquest.cause(ids()).text);
             }
+            Harm::Lone(_) | Harm::None => {}
         }
-        self.tell(Activity::Finished, ledger);
-        ledger.record(Event::Abandoned);
-        ledger.review(self.stance.satisfied());
-        Prospect::Healthy
+        let mut watched = cohorts.watched();
+        watched.extend(ids().map(str::to_owned));
+        let interval = watch_interval(watched.len(), fleet.list_pages);
+        let awaiting = |who| {
+            Finding::Wait(Activity::AwaitingHealth { instances: ids().map(str::to_owned).collect() }, interval, who)
+        };
+        if !ailing.is_empty() {
+            self.waiting_since = None;
+            return awaiting(Who::These(watched));
+        }
+        let is_in_doubt = !inquest.unacquitted(policy.soak).is_empty();
+        let progress = Soak::Proof(policy.soak).progress(cohorts, now);
+        let may_wait = fleet.vacancies() > 0 || fleet.is_missing_instances();
+        match progress {
+            SoakProgress::Left(left) => {
+                let after = soak_interval(interval, fleet.instances.len(), (policy.soak, left));
+                let who = if after < left { Who::These(watched) } else { Who::Everyone };
+                Finding::Wait(Activity::Soaking { seconds: policy.soak.as_secs() }, after.max(for_list(fleet)), who)
+            }
+            SoakProgress::Passed if !is_in_doubt => Finding::Healthy,
+            // Azure may take Spot instances away at any time, which says nothing against the set.
+            SoakProgress::NoWitness if !is_in_doubt && (self.count == 0 || fleet.is_spot) => Finding::Healthy,
+            _ if may_wait && now.saturating_sub(*self.waiting_since.get_or_insert(now)) < patience => {
+                awaiting(Who::Everyone)
+            }
+            _ if is_in_doubt => Finding::Unhealthy(inquest.cause(ids()).text),
+            _ if fleet.is_missing_instances() => Finding::Unhealthy(unlisted(fleet)),
+            _ => Finding::Unhealthy(format!(
+                "Nothing has tried it for a whole soak. It was created with {}, and someone else has deleted or protected all of them.",
+                wording::count(self.count, "instance")
+            )),
+        }
+    }
+
+    fn judge_briefly(&mut self, fleet: &Fleet, ailing: &[(&str, Ailment)], now: Duration) -> Finding {
+        let waited = now.saturating_sub(*self.waiting_since.get_or_insert(now));
+        let instances: Vec<String> = ailing.iter().map(|(id, _)| (*id).to_owned()).collect();
+        match () {
+            _ if ailing.is_empty() && !fleet.is_missing_instances() => Finding::Healthy,
+            _ if !ailing.iter().all(|(_, ailment)| ailment.is_passing()) => {
+                Finding::Unhealthy(wording::ailments(ailing, "", ""))
+            }
+            _ if waited < BRIEF_WAIT => {
+                let who =
+                    if ailing.is_empty() { Who::Everyone } else { Who::These(instances.iter().cloned().collect()) };
+                Finding::Wait(Activity::AwaitingHealth { instances }, for_list(fleet).min(BRIEF_WAIT - waited), who)
+            }
+            _ if ailing.is_empty() => Finding::Unhealthy(unlisted(fleet)),
+            _ => Finding::Unhealthy(wording::ailments(
+                ailing,
+                "still ",
+                &format!(" after {}", wording::duration(BRIEF_WAIT)),
+            )),
+        }
     }
 
     fn tell(&mut self, activity: Activity, ledger: &Ledger) {
@@ -115,6 +178,10 @@ impl NewSet {
             self.journal.note(activity, || ledger.share(), Direction::Forward, None);
         }
     }
+}
+
+fn unlisted(fleet: &Fleet) -> String {
+    format!("Azure lists none of its {} instances.", fleet.capacity)
 }
 
 /// Azure allows a page of the list every six seconds.

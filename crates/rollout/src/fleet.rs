@@ -15,6 +15,7 @@ pub struct Fleet {
     pub mode: Mode,
     /// The model has a load balancer probe or an application health extension.
     pub has_health_source: bool,
+    pub delays: HealthDelays,
     pub is_spot: bool,
     /// The set's own provisioning state is `Failed`.
     pub has_failed: bool,
@@ -25,6 +26,15 @@ pub struct Fleet {
     pub as_of: Option<Stamp>,
     /// How many pages the set's list of instances had. Azure rations them.
     pub list_pages: usize,
+}
+
+/// How slow the model's health source is, by its own settings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HealthDelays {
+    /// For how long it can go on showing a state that has ended.
+    pub lag: Duration,
+    /// For how long after a boot the application may be initializing.
+    pub grace: Duration,
 }
 
 /// The instances whose own view a look must read where the lists lack it, as they do on a Flexible set.
@@ -130,6 +140,8 @@ pub enum Health {
     /// Azure says so, or says nothing.
     #[default]
     Unknown,
+    /// The instance's own model has no health source, whatever the set's has.
+    NoSource,
     /// The look's [`Focus`] left it out.
     Unread,
 }
@@ -194,6 +206,21 @@ pub struct Summary {
     pub unhealthy: usize,
 }
 
+impl Default for HealthDelays {
+    fn default() -> Self {
+        Self { lag: HEALTH_LAG, grace: Duration::ZERO }
+    }
+}
+
+impl HealthDelays {
+    /// For a source that changes its state after so many equal `probes`. The guest agent then takes about 25 s more to
+    /// pass that on: its reports were 31 and 35 s old when read, with probes every 5 s (recorded).
+    pub fn of_probing(interval: Duration, probes: u32, grace: Duration) -> Self {
+        let lag = interval.saturating_mul(probes).saturating_add(Duration::from_secs(25));
+        Self { lag: lag.max(HEALTH_LAG), grace }
+    }
+}
+
 impl Mode {
     /// From Azure's word for it, in any case. A set that names none is Manual.
     pub fn named(name: &str) -> Mode {
@@ -254,7 +281,7 @@ impl Fleet {
             (Provisioning::Failed, ..) => Some(Ailment::ProvisioningFailed),
             (Provisioning::Succeeded, Some("running"), health) => match health {
                 _ if !self.has_health_source => None,
-                Health::Healthy => None,
+                Health::Healthy | Health::NoSource => None,
                 Health::Unhealthy => Some(Ailment::Unhealthy),
                 Health::Initializing => Some(Ailment::Initializing),
                 Health::Unknown | Health::Unread => Some(Ailment::NoHealthReport),
@@ -297,14 +324,14 @@ impl Fleet {
     /// Whether the look came so long after the last write and the last work that no lag can hide their effects.
     pub fn is_at_rest(&self) -> bool {
         let last = self.members().filter_map(|instance| instance.provisioned).chain(self.model.written).max();
-        let is_old = self.as_of.zip(last).is_some_and(|(now, last)| now >= last.plus(HEALTH_LAG));
+        let is_old = self.as_of.zip(last).is_some_and(|(now, last)| now >= last.plus(self.delays.lag));
         (is_old || self.capacity == 0) && !self.members().any(Instance::is_busy)
     }
 
     /// Shows as initializing each instance whose work ended too recently for its health to be believed.
     pub fn discount_recent_health(&mut self) {
         for instance in self.instances.iter_mut().filter(|instance| instance.health == Health::Healthy) {
-            if self.as_of.zip(instance.provisioned).is_some_and(|(now, then)| now < then.plus(HEALTH_LAG)) {
+            if self.as_of.zip(instance.provisioned).is_some_and(|(now, then)| now < then.plus(self.delays.lag)) {
                 instance.health = Health::Initializing;
             }
         }
@@ -333,6 +360,13 @@ impl Fleet {
         self.instances.iter().filter(|each| each.role != Role::Standby && each.provisioning != Provisioning::Deleting)
     }
 
+    /// How many instances Azure has yet to build of the count, as between a repair's delete and its replacement. A Spot
+    /// set may lack some for good, and so may one whose scale-out has failed.
+    pub(crate) fn vacancies(&self) -> usize {
+        let is_lasting = self.is_spot || (self.has_failed && !self.members().any(Instance::has_failed));
+        if is_lasting { 0 } else { self.capacity.saturating_sub(self.counted().count()) }
+    }
+
     pub(crate) fn has_unread_health(&self) -> bool {
         self.has_health_source && self.members().any(|instance| instance.health == Health::Unread)
     }
@@ -341,6 +375,11 @@ impl Fleet {
 impl Instance {
     pub(crate) fn is_busy(&self) -> bool {
         matches!(self.provisioning, Provisioning::Creating | Provisioning::Updating)
+    }
+
+    /// Its OS or one of its extensions did not come up. Azure reports that again at the end of later operations.
+    pub(crate) fn has_failed(&self) -> bool {
+        self.provisioning == Provisioning::Failed && !self.unallocated
     }
 
     pub fn is_deallocated(&self) -> bool {

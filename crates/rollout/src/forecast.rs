@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::fleet::HealthDelays;
 use crate::strategy::Stage;
 
 /// The values of `max_disruption`.
@@ -47,8 +48,9 @@ pub struct Forecast {
     pub stand_ins: usize,
     /// A surge is asked for and needed, and the set's count has no room for one.
     pub lacks_room: bool,
-    /// The soaks ahead: that of the first batch, and then those of the stages.
+    /// The soaks ahead: that of the first batch, that of the last if it is another, and those of the stages.
     pub soak: Duration,
+    pub last_soak: Duration,
     pub stages: Vec<Stage>,
     /// The change leads back to the proven model, so nothing may delay it.
     pub reverts: bool,
@@ -119,6 +121,13 @@ impl Forecast {
     /// The most that the apply may do to this instance.
     pub fn allows(&self, instance: &str) -> Disruption {
         self.each.get(instance).copied().unwrap_or(self.worst)
+    }
+
+    /// The ample time, with what a slow health source adds to each batch, to a surge and to a second try.
+    pub fn ample_time_with(&self, delays: HealthDelays) -> Duration {
+        let batches: usize = self.by_azure.iter().chain(&self.by_us).map(|movement| movement.batches).sum();
+        let times = u32::try_from(batches.saturating_add(2)).unwrap_or(u32::MAX);
+        self.ample_time.saturating_add(delays.lag.saturating_add(delays.grace).saturating_mul(times))
     }
 
     /// Whether the apply takes up what an earlier one, or someone else, left unfinished.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::fleet::Mode;
 use crate::forecast::{Disruption, Forecast, Movement, Mover, Scope, WayBack};
+use crate::gate::LONGEST_WORK;
 use crate::goal::{Goal, Resizing, UpgradeCost};
 use crate::ledger::{Blame, Event, Ledger, Possession, Reason, Record, Standing, Work};
 use crate::program::{beginning, disruption_by_us, disruption_of, is_ours_to_move};
@@ -187,6 +188,9 @@ impl<'a> Foresight<'a> {
         let (held_back, stand_ins) = (queue.held_back, queue.leavers());
         let (by_azure, by_us) = (self.azures_movement(movable), self.our_movement(queue, movable));
         let (soak, stages) = self.soaks(by_azure.is_some() || by_us.is_some());
+        let has_later_batch = by_us.as_ref().is_some_and(|it| it.batches > it.canary_batches.max(1) || soak.is_zero());
+        let has_later_batch = has_later_batch || (by_us.is_some() && (extra > 0 || goal.added > 0));
+        let last_soak = if has_later_batch && self.after.is_on_trial() { goal.limits().soak } else { Duration::ZERO };
         let mut forecast = Forecast {
             worst: each.values().copied().max().filter(|_| goal.staying > 0).unwrap_or_default(),
             movable,
@@ -206,6 +210,7 @@ impl<'a> Foresight<'a> {
             stand_ins,
             lacks_room,
             soak,
+            last_soak,
             stages,
             reverts: before.is_on_trial() && !self.after.is_on_trial(),
             least_time: Duration::ZERO,
@@ -279,7 +284,7 @@ impl<'a> Foresight<'a> {
     }
 
     fn queue(&self, unbuilt: usize) -> Queue<'_> {
-        Queue::new(&self.after, self.goal, unbuilt, |id, record| self.is_left_to_us(id, record))
+        Queue::new(&self.after, self.goal, (unbuilt, 0), |id, record| self.is_left_to_us(id, record))
     }
 
     fn our_movement(&self, queue: Queue<'_>, at_most: usize) -> Option<Movement> {
@@ -306,14 +311,21 @@ fn time(goal: &Goal, forecast: &Forecast) -> (Duration, Duration) {
     let times = |each: Duration, count: usize| each.saturating_mul(u32::try_from(count).unwrap_or(u32::MAX));
     let hooks = usize::from(limits.checks.before_instance) + usize::from(limits.checks.after_instance);
     let slowest = SLOWEST_BATCH.saturating_add(limits.health_timeout).saturating_add(times(limits.hook_timeout, hooks));
-    let soaks = || forecast.stages.iter().map(|stage| stage.soak).chain([forecast.soak]).filter(|it| !it.is_zero());
-    // Soaks can coincide. Each can also be broken near its end, and start again.
-    let mut least = soaks().max().unwrap_or_default();
-    let for_soaks = soaks().map(|soak| times(soak, 2).saturating_add(limits.health_timeout));
+    let stages = || forecast.stages.iter().map(|stage| stage.soak);
+    // The first soak can coincide with a stage's, and so can the last.
+    let mut least = stages().max().unwrap_or_default().max(forecast.soak.saturating_add(forecast.last_soak));
+    // Each can be broken near its end, and start again.
+    let soaks = stages().chain([forecast.soak, forecast.last_soak]).filter(|it| !it.is_zero());
+    let for_soaks = soaks.map(|soak| times(soak, 2).saturating_add(limits.health_timeout));
     // The write, a surge and its end, and a change of count each take as long as a batch.
     let others = 1 + 2 * usize::from(goal.surge > 0) + usize::from(goal.resizing != Resizing::ByWrite);
     let mut ample = for_soaks.fold(times(slowest, others + forecast.awaited), Duration::saturating_add);
-    ample = ample.saturating_add(limits.wait_for_protected);
+    // An instance may protect itself again during the rollout, and the scale-in and the batches each wait for it.
+    ample = ample.saturating_add(times(limits.wait_for_protected, 2 + forecast.awaited));
+    if forecast.by_us.is_some() && goal.strategy().is_gated() {
+        // One instance may take all the time that Azure gives it, and then need a second try.
+        ample = ample.saturating_add(LONGEST_WORK).saturating_add(slowest);
+    }
     let movements = [(&forecast.by_azure, goal.azure.pause, UPDATE_DOMAINS), (&forecast.by_us, limits.pause, 1)];
     for (movement, pause, spread) in movements {
         let Some(Movement { batches, instances, .. }) = *movement else { continue };

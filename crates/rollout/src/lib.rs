@@ -7,7 +7,7 @@
 //!   caller carries out each [`Step`] and reports the [`Answer`], until it gets an [`Outcome`]. `vmss_fleet` is that
 //!   loop.
 //!
-//! `tests/` has a simulation whose referee holds the promises.
+//! `gate` decides when more instances may get a change. The provider's tests judge that from outside, on the emulator.
 //!
 //! # Words
 //!
@@ -25,25 +25,27 @@
 //!   program.
 //! - **Leg.** One direction of an apply: the change, or its rollback.
 //! - **Trial.** A model is on trial until it is the proven baseline. Only then do soaks, stages and holds apply.
+//! - **Witness.** An instance that is known to run the change, and that its own health source calls healthy. A change
+//!   has *proof* once a witness has lasted the first soak.
+//! - **Casualty.** An instance that failed after it got the change. It stays one, whatever becomes of it.
 //! - **Takeover.** Keeping a Rolling or Automatic set in Manual mode for a change.
 //! - **Surplus.** The extra instances of a surge. State's count leaves them out.
 //!
 //! Our own change is *due* from its first write until an apply finishes it. It is then *deferred* until an instance has
 //! run it healthy, which makes it the baseline.
 
-mod alerts;
+mod admission;
 mod await_idle;
 mod batch_request;
 mod batches;
-mod check;
 mod create;
+mod first_look;
 mod fleet;
 mod forecast;
 mod foresight;
 mod gate;
 mod goal;
 mod health_lag;
-mod hooks;
 mod ledger;
 mod machine;
 mod model;
@@ -56,29 +58,28 @@ mod report;
 mod run;
 mod set_request;
 mod shed;
-mod soak;
 mod step;
 mod strategy;
 mod survey;
+mod watch;
 mod wording;
 
-pub use alerts::{Alert, AlertState};
 pub use create::{NewSet, Prospect};
 pub use fleet::{
-    Ailment, Fleet, Focus, Health, Instance, Mismatch, Mode, ModelStatus, PlatformUpgrade, Provisioning, Role, Summary,
-    UpgradeStatus, Who,
+    Ailment, Fleet, Focus, Health, HealthDelays, Instance, Mismatch, Mode, ModelStatus, PlatformUpgrade, Provisioning,
+    Role, Summary, UpgradeStatus, Who,
 };
 pub use forecast::{Disruption, Forecast, Movement, Mover, WayBack};
 pub use foresight::forecast;
+pub use gate::{Alert, AlertState, Permit, describe_hook_failures};
 pub use goal::{
     AzurePolicy, Deletion, Delta, Goal, Leavers, NewModel, OsUpgrades, Resizing, Takeover, Undo, UpgradeCost, Writes,
 };
-pub use hooks::describe_hook_failures;
 pub use ledger::{Backlog, Doubt, Drifted, Duty, Event, Inheritance, Ledger, Reason, Stance, Standing, Tally, Work};
 pub use machine::Rollout;
 pub use model::{Digest, Model, Part, Stamp, extension_part};
 pub use outcome::{End, Message, Outcome, SetName};
-pub use pace::{HEALTH_LAG, READ_LAG};
+pub use pace::{HEALTH_LAG, READ_LAG, WATCH};
 pub use progress::{Activity, Progress};
 pub use step::{Action, Allowance, Answer, Direction, Hook, HookFailure, Lookback, Order, Step};
 pub use strategy::{Checks, OnFailure, Policy, Stage, Strategy};

@@ -52,6 +52,11 @@ pub(crate) fn extension_name(part: &str) -> Option<&str> {
 }
 
 impl Stamp {
+    /// Zero if `earlier` is not.
+    pub(crate) fn since(self, earlier: Stamp) -> Duration {
+        Duration::from_micros(u64::try_from(self.0.saturating_sub(earlier.0)).unwrap_or(0))
+    }
+
     pub(crate) fn plus(self, time: Duration) -> Stamp {
         Stamp(self.0.saturating_add(i64::try_from(time.as_micros()).unwrap_or(i64::MAX)))
     }

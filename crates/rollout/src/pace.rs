@@ -6,11 +6,17 @@ use crate::step::{Action, Order};
 
 /// How far Azure's reads are assumed to lag behind its writes.
 pub const READ_LAG: Duration = Duration::from_secs(10);
-/// For how long after work on an instance its view is assumed to show the health from before. One user saw a probe
-/// take 30 s to notice that a service had stopped.
+/// For how long after work on an instance its view is assumed to show the health from before, unless the settings of
+/// its health source make that longer. One user saw a probe take 30 s to notice that a service had stopped.
 pub const HEALTH_LAG: Duration = Duration::from_secs(30);
 /// Between looks at a rolling upgrade. The limit is shared with reads of the set.
 pub(crate) const UPGRADE_POLL: Duration = Duration::from_secs(10);
+pub(crate) const PROTECTION_POLL: Duration = Duration::from_secs(30);
+/// Between looks at the instances that have a change on trial. A program that deletes unhealthy instances may act
+/// within a minute, and we must have seen them unhealthy by then.
+pub const WATCH: Duration = Duration::from_secs(15);
+/// How long a repair may take to build the successor of an instance that it has deleted. One user saw 224 s.
+pub(crate) const LONGEST_REPAIR: Duration = Duration::from_secs(10 * 60);
 
 /// ARM lets a login make this many reads at once, and then 25 a second.
 pub(crate) const READS_AT_ONCE: usize = 200;
@@ -18,6 +24,19 @@ pub(crate) const READS_AT_ONCE: usize = 200;
 /// How long it takes to read the views of this many Flexible instances, once that first allowance is spent.
 pub(crate) fn time_to_read(instances: usize) -> Duration {
     Duration::from_millis(40) * u32::try_from(instances).unwrap_or(u32::MAX)
+}
+
+/// The same as [`WATCH`], but no quicker than Azure lets us read `watched` instances and a list of so many `pages`.
+pub(crate) fn watch_interval(watched: usize, pages: usize) -> Duration {
+    let for_list = Duration::from_secs(12) * u32::try_from(pages).unwrap_or(u32::MAX);
+    WATCH.max(time_to_read(watched) * 5 / 2).max(for_list)
+}
+
+/// The wait before the next look in a soak of this `length`, in a set of `all` instances. The last wait is long enough
+/// to read them all.
+pub(crate) fn soak_interval(watch: Duration, all: usize, (length, left): (Duration, Duration)) -> Duration {
+    let interval = (length / 20).clamp(watch, 2 * watch);
+    if left < interval + time_to_read(all) { left } else { interval }
 }
 
 /// Token buckets inside Compute's, leaving some for the refresh before the apply and for `vmss watch` beside it.
@@ -47,7 +66,7 @@ impl Limits {
             Action::Look(_) => self.lists.take(list_pages.max(1), self.reads.take(1, wanted)),
             Action::ReadUpgrade | Action::PollSet => self.reads.take(1, wanted),
             Action::PollOperation | Action::Send(Order::Instances(..)) => wanted,
-            Action::ReadAlerts(_) | Action::RunHook(..) | Action::Investigate(_) => wanted,
+            Action::ReadAlerts(_) | Action::RunHook(..) | Action::PollHook | Action::Investigate(_) => wanted,
             // A write to the model reads the set before and after.
             Action::Send(_) => self.writes.take(1, self.reads.take(2, wanted)),
         }

@@ -28,6 +28,8 @@ pub(crate) enum Task {
     Surge,
     /// Raise the count to this.
     Grow(usize),
+    /// Run `after_instance` for the instances that a halt has left drained.
+    GiveBack,
     /// Delete the extra instances.
     Shed,
     /// Put the upgrade mode back.

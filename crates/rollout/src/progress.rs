@@ -48,6 +48,10 @@ pub enum Activity {
     Reimaging {
         instances: Vec<String>,
     },
+    /// The second try of an instance whose disk the change does not replace.
+    Restarting {
+        instances: Vec<String>,
+    },
     Starting {
         instances: Vec<String>,
     },
@@ -115,11 +119,12 @@ impl Activity {
             Action::Send(Order::RestoreMode) => Self::RestoringMode,
             Action::Send(Order::Write { .. }) => Self::Writing,
             Action::Send(Order::Grow(count)) => Self::Growing { count },
-            Action::Send(Order::Deallocate) => Self::Deallocating,
-            Action::Send(Order::Delete(instances)) => Self::Deleting { instances },
-            Action::Send(Order::Instances(Work::Upgrade, instances)) => Self::Upgrading { instances },
-            Action::Send(Order::Instances(Work::Reimage, instances)) => Self::Reimaging { instances },
-            Action::Send(Order::Instances(Work::Start, instances)) => Self::Starting { instances },
+            Action::Send(Order::Deallocate(_)) => Self::Deallocating,
+            Action::Send(Order::Delete(permit)) => Self::Deleting { instances: permit.to_vec() },
+            Action::Send(Order::Instances(Work::Upgrade, permit)) => Self::Upgrading { instances: permit.to_vec() },
+            Action::Send(Order::Instances(Work::Reimage, permit)) => Self::Reimaging { instances: permit.to_vec() },
+            Action::Send(Order::Instances(Work::Restart, permit)) => Self::Restarting { instances: permit.to_vec() },
+            Action::Send(Order::Instances(Work::Start, permit)) => Self::Starting { instances: permit.to_vec() },
             Action::RunHook(Hook::Before, _, instances) => Self::Draining { instances },
             Action::RunHook(Hook::After, _, instances) => Self::Verifying { instances },
             _ => return None,
@@ -165,6 +170,7 @@ impl fmt::Display for Activity {
             Self::Deallocating => f.write_str("deallocating every instance"),
             Self::Upgrading { instances } => write!(f, "upgrading {}", named(instances)),
             Self::Reimaging { instances } => write!(f, "reimaging {}", named(instances)),
+            Self::Restarting { instances } => write!(f, "restarting {}", named(instances)),
             Self::Starting { instances } => write!(f, "starting {}", named(instances)),
             Self::AwaitingHealth { instances } => write!(f, "waiting for the health of {}", named(instances)),
             Self::Verifying { instances } => write!(f, "running after_instance for {}", named(instances)),

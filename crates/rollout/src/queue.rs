@@ -14,6 +14,8 @@ pub(crate) struct Queue<'a> {
     /// How many instances may be down at once, and how many are.
     pub budget: usize,
     down: usize,
+    /// How many of those are not even listed, because a repair has yet to replace them.
+    pub vacancies: usize,
     pub reserve: Reserve,
     pub in_service: usize,
     /// How many healthy instances have yet to take the change well before whole batches follow.
@@ -52,8 +54,13 @@ enum Rank {
 }
 
 impl<'a> Queue<'a> {
-    /// `unbuilt` extra instances are counted as if they were there and healthy.
-    pub fn new(ledger: &'a Ledger, goal: &Goal, unbuilt: usize, waits: impl Fn(&str, &Record) -> bool) -> Self {
+    /// `unbuilt` extra instances are counted as if they were there and healthy, and `vacancies` as instances that are down.
+    pub fn new(
+        ledger: &'a Ledger,
+        goal: &Goal,
+        (unbuilt, vacancies): (usize, usize),
+        waits: impl Fn(&str, &Record) -> bool,
+    ) -> Self {
         let limits = goal.limits();
         let rank = |record: &Record| match ledger.ailment(record, goal.strategy()) {
             Some(_) if record.is_judged() || !record.stays() => Rank::Harmed,
@@ -74,7 +81,7 @@ impl<'a> Queue<'a> {
             ranks.filter(counts).map(|(rank, _)| rank)
         };
         let those = |stays: bool, wanted: Rank| counted(stays).filter(|rank| *rank == wanted).count();
-        let (in_service, extras) = (counted(true).count(), counted(false).count() + unbuilt);
+        let (in_service, extras) = (counted(true).count() + vacancies, counted(false).count() + unbuilt);
         // The way back does not stop for extra instances that are beyond cure.
         let may_serve = |(id, record): (&str, &Record)| rank(record) == Rank::Expendable || waits(id, record);
         let surges = limits.surge_percent > 0
@@ -92,6 +99,7 @@ impl<'a> Queue<'a> {
             batch_size: limits.batch_size(in_service, budget),
             budget,
             down,
+            vacancies,
             reserve,
             in_service,
             canaries: if reserve == Reserve::Surge { 0 } else { limits.canary_instances.saturating_sub(passed) },
@@ -143,6 +151,11 @@ impl<'a> Queue<'a> {
         self.waiting.iter().filter(|entry| !entry.record.stays()).count()
     }
 
+    /// How many more healthy instances may be taken out of service.
+    pub fn spare(&self) -> usize {
+        self.budget.saturating_sub(self.down)
+    }
+
     pub fn down(&self) -> usize {
         self.down
     }
@@ -160,7 +173,7 @@ impl<'a> Queue<'a> {
             Some(to_stop) if first > Rank::Expendable => self.batch_size.min(to_stop),
             _ => self.batch_size,
         };
-        let mut spare = if takes_healthy { self.budget.saturating_sub(self.down) } else { 0 };
+        let mut spare = if takes_healthy { self.spare() } else { 0 };
         let mut batch = Vec::new();
         while let Some(entry) = self.waiting.front().filter(|it| batch.len() < size && it.record.zone == leader.zone) {
             match entry.rank {
@@ -218,7 +231,11 @@ mod tests {
             surge: policy.surge(instances),
             ..Goal::default()
         };
-        Queue::new(&ledger, &goal, policy.surge(instances), |_, _| true).sizes().into_iter().map(|it| it.0).collect()
+        Queue::new(&ledger, &goal, (policy.surge(instances), 0), |_, _| true)
+            .sizes()
+            .into_iter()
+            .map(|it| it.0)
+            .collect()
     }
 
     fn sizes(policy: Policy, instances: usize, zones: usize) -> Vec<usize> {

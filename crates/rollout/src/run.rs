@@ -1,16 +1,16 @@
 //! What the tasks of one apply share: the goal, the promise, the ledger, and what has been done so far.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::alerts::AlertWatch;
-use crate::fleet::{Fleet, Mode, Who};
+use crate::fleet::{Fleet, HealthDelays, Mode, Who};
 use crate::forecast::Forecast;
+use crate::gate::{AlertWatch, Cohorts, Inquest, Scrutiny, patience};
 use crate::goal::Goal;
 use crate::health_lag::HealthLag;
 use crate::ledger::{Condition, Event, Ledger, Possession, Work};
 use crate::model::Model;
-use crate::pace::{HEALTH_LAG, READ_LAG};
+use crate::pace::{READ_LAG, WATCH};
 use crate::program::beginning;
 use crate::progress::{Activity, Journal};
 use crate::step::{Action, Direction, Next};
@@ -30,15 +30,20 @@ pub(crate) struct Run {
     pub health_lag: HealthLag,
     /// The start times of the rolling upgrades that are not the result of our next order.
     pub known_upgrades: BTreeSet<String>,
-    /// The instances that were down when the apply began.
+    /// The instances that were down before the first write, and those that were not.
     pub down_before: BTreeSet<String>,
+    pub well_before: BTreeSet<String>,
     pub os_upgrade_switch: Switch,
     pub custody: Custody,
     /// The instances for which `before_instance` has passed, until they are moved and healthy, and so may serve again.
     pub drained: BTreeSet<String>,
+    /// Those of them whose hook was ended early, and must run again before they are moved.
+    pub half_drained: BTreeSet<String>,
     /// From the first read of the alerts, if the apply watches any.
     pub alerts: Option<AlertWatch>,
     pub journal: Journal,
+    /// What Azure said of operations that failed only over an instance's earlier error.
+    pub old_errors: BTreeSet<String>,
 }
 
 /// One direction of an apply: the change, or its rollback.
@@ -52,6 +57,11 @@ pub(crate) struct Leg {
     pub azure: AzureTurn,
     /// The work that Azure has accepted, which is not asked for twice.
     pub sent: BTreeSet<(String, Work)>,
+    pub cohorts: Cohorts,
+    /// The work that lone casualties are to get once more.
+    pub second_tries: BTreeMap<String, Work>,
+    /// How many operations in a row have failed without leaving any instance the worse.
+    pub failed_attempts: usize,
     /// Instances that were down before, and on which work has failed. The others go on without them.
     pub given_up: BTreeSet<String>,
     /// What Azure said of the last such failure.
@@ -60,8 +70,10 @@ pub(crate) struct Leg {
     pub batch: Option<(usize, usize)>,
     /// It has had extra instances, and must not go on without them. The way back to the proven model may.
     pub has_surged: bool,
-    /// When it first had only protected instances left.
-    waiting_since: Option<Duration>,
+    /// No batch starts before this, because of `pause`.
+    pub paused_until: Duration,
+    /// When it began to wait for each protected instance.
+    waiting_since: BTreeMap<String, Duration>,
 }
 
 /// How far the ledger has been told of the goal. A write that Azure refuses must leave nothing behind.
@@ -88,7 +100,8 @@ pub(crate) enum AzureTurn {
 /// Whether the ledger has every instance's health from after our last wait or work.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Sweep {
-    Current,
+    /// As of the look at this time.
+    Current(Duration),
     Outdated,
 }
 
@@ -118,16 +131,29 @@ impl Leg {
             accepted: 0,
             azure: AzureTurn::NotAsked,
             sent: BTreeSet::new(),
+            cohorts: Cohorts::default(),
+            second_tries: BTreeMap::new(),
+            failed_attempts: 0,
             given_up: BTreeSet::new(),
             last_setback: None,
             batch: None,
             has_surged: false,
-            waiting_since: None,
+            paused_until: Duration::ZERO,
+            waiting_since: BTreeMap::new(),
         }
     }
 
     pub fn has_sent(&self, id: &str, work: Work) -> bool {
         self.sent.contains(&(id.to_owned(), work))
+    }
+
+    pub fn has_worked_on(&self, id: &str) -> bool {
+        self.sent.range((id.to_owned(), Work::Upgrade)..).next().is_some_and(|(other, _)| other == id)
+    }
+
+    /// The batch at hand has come to nothing, so the next one takes its number.
+    pub fn uncount_batch(&mut self) {
+        self.batch = self.batch.map(|(number, total)| (number - 1, total)).filter(|(number, _)| *number > 0);
     }
 
     /// Whether we or Azure have moved an instance.
@@ -142,6 +168,7 @@ impl Run {
         Self {
             custody: if is_taken_over { Custody::TakenOver } else { Custody::Usual },
             drained: BTreeSet::new(),
+            half_drained: BTreeSet::new(),
             alerts: None,
             journal: Journal::default(),
             seen_at: Duration::ZERO,
@@ -155,6 +182,8 @@ impl Run {
             health_lag: HealthLag::default(),
             known_upgrades: BTreeSet::new(),
             down_before: BTreeSet::new(),
+            well_before: BTreeSet::new(),
+            old_errors: BTreeSet::new(),
             os_upgrade_switch: Switch::AsFound,
         }
     }
@@ -168,18 +197,65 @@ impl Run {
         self.health_lag.discount(&mut fleet, &self.ledger, self.now);
         self.ledger.observe(&fleet, &self.leg.goal.extensions);
         if !fleet.has_unread_health() {
-            self.sweep = Sweep::Current;
+            self.sweep = Sweep::Current(self.now);
         } else if self.ledger.movable().any(|(_, record)| record.condition == Condition::Unread) {
             self.sweep = Sweep::Outdated;
         }
+        if self.leg.commitment == Commitment::Changed {
+            self.leg.cohorts.take_in(&self.ledger, &fleet, self.leg.goal.strategy(), self.now);
+        }
+        self.leg.second_tries.retain(|id, _| self.ledger.get(id).is_some_and(|it| it.condition != Condition::Healthy));
         let (ledger, leg) = (&self.ledger, &self.leg);
         let is_back = |id: &str| {
             let is_well =
                 ledger.get(id).is_some_and(|it| it.condition == Condition::Healthy && ledger.has_everything(it));
-            is_well && Work::IN_ORDER.iter().any(|work| leg.has_sent(id, *work))
+            is_well && leg.has_worked_on(id)
         };
         self.drained.retain(|id| !is_back(id));
         (self.seen, self.seen_at) = (Some(fleet), self.now);
+    }
+
+    /// Whether every instance's health has been read since our last wait or work, in the latest look or just before it.
+    pub fn is_swept(&self) -> bool {
+        matches!(self.sweep, Sweep::Current(at) if at + WATCH >= self.seen_at)
+    }
+
+    /// Whether a `rollout` block is trying out a model that Azure has accepted.
+    pub fn is_trying(&self) -> bool {
+        let leg = &self.leg;
+        leg.goal.strategy().is_gated() && leg.commitment == Commitment::Changed && self.ledger.is_on_trial()
+    }
+
+    /// The same, and no witness has yet lasted the first soak.
+    pub fn lacks_proof(&self) -> bool {
+        self.is_trying() && !self.ledger.has_proof()
+    }
+
+    pub fn inquest(&self) -> Inquest<'_> {
+        let scrutiny = match (self.ledger.is_on_trial(), self.leg.goal.strategy().is_gated()) {
+            (false, _) => Scrutiny::Proven,
+            (true, false) => Scrutiny::Basic,
+            (true, true) => Scrutiny::Trial,
+        };
+        Inquest { cohorts: &self.leg.cohorts, scrutiny, patience: self.patience(), now: self.now }
+    }
+
+    /// How long an instance has to become healthy.
+    pub fn patience(&self) -> Duration {
+        patience(&self.leg.goal.limits(), self.delays())
+    }
+
+    pub fn delays(&self) -> HealthDelays {
+        self.seen.as_ref().map(|fleet| fleet.delays).unwrap_or_default()
+    }
+
+    pub fn list_pages(&self) -> usize {
+        self.seen.as_ref().map_or(1, |fleet| fleet.list_pages)
+    }
+
+    /// Our work on these instances has just ended, so their views may show the health from before it for a while.
+    pub fn distrust_health<'a>(&mut self, instances: impl IntoIterator<Item = &'a str>) {
+        self.health_lag.work_ended(instances, self.now + self.delays().lag);
     }
 
     /// Azure takes a return to Automatic or Rolling mode, or to automatic OS upgrade, as its cue to move every stale
@@ -208,10 +284,10 @@ impl Run {
         }
     }
 
-    /// Whether `wait_for_protected` has time left. It starts with the first call.
-    pub fn may_wait_for_protected(&mut self) -> bool {
-        let since = *self.leg.waiting_since.get_or_insert(self.now);
-        self.now.saturating_sub(since) < self.leg.goal.limits().wait_for_protected
+    /// Whether `wait_for_protected` has time left for any of these instances. Each one's starts when it is first named.
+    pub fn may_wait_for_protected(&mut self, instances: &[String]) -> bool {
+        let since = instances.iter().map(|id| *self.leg.waiting_since.entry(id.clone()).or_insert(self.now)).max();
+        since.is_some_and(|since| self.now.saturating_sub(since) < self.leg.goal.limits().wait_for_protected)
     }
 
     /// The apply now answers for the instances, and the next plan shows whatever it leaves undone.
@@ -243,10 +319,11 @@ impl Run {
 
     /// An order on the whole set is over.
     pub fn note_end_of_order(&mut self, moved_instances: bool) {
-        self.fresh_from = self.fresh_from.max(self.now + if moved_instances { HEALTH_LAG } else { READ_LAG });
+        self.fresh_from = self.fresh_from.max(self.now + if moved_instances { self.delays().lag } else { READ_LAG });
         if moved_instances {
             (self.work_ended, self.sweep) = (self.now, Sweep::Outdated);
-            self.health_lag.work_ended(self.ledger.records().map(|(id, _)| id), self.now);
+            let trusted_from = self.now + self.delays().lag;
+            self.health_lag.work_ended(self.ledger.records().map(|(id, _)| id), trusted_from);
         }
     }
 }

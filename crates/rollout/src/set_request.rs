@@ -1,9 +1,10 @@
 //! One order on the whole set: wait until it is idle, send, and see Azure's work on it through.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::await_idle::{AwaitIdle, Covers, OnUpgrade};
-use crate::fleet::{Ailment, Mode, PlatformUpgrade, UpgradeStatus, Who};
+use crate::fleet::{Ailment, Fleet, Mode, PlatformUpgrade, UpgradeStatus, Who};
 use crate::ledger::{Blame, Event, Possession, Record};
 use crate::model::Model;
 use crate::pace::{READ_LAG, Rhythm, UPGRADE_POLL};
@@ -24,6 +25,8 @@ pub(crate) struct SetRequest {
     phase: Phase,
     /// Why the last attempt failed, for the message if time runs out.
     trouble: Option<String>,
+    /// The instances whose provisioning had failed before the order, if we have looked.
+    failed_before: Option<BTreeSet<String>>,
 }
 
 enum Phase {
@@ -73,7 +76,8 @@ enum Sighting {
 
 impl SetRequest {
     pub fn new(order: Order, run: &Run) -> Self {
-        Self { order, phase: idle(run, None), trouble: None }
+        let failed_before = run.seen.as_ref().map(failed_instances);
+        Self { order, phase: idle(run, None), trouble: None, failed_before }
     }
 
     pub fn decide(&mut self, run: &mut Run, answer: Option<Answer>) -> Next {
@@ -204,7 +208,7 @@ impl SetRequest {
             Order::Rewrite | Order::Grow(_) => run.note_write(false, model),
             Order::StartOsUpgrade => run.ledger.record(Event::OsUpgrade { owed: false }),
             Order::Instances(work, ref ids) => ids.iter().for_each(|id| run.ledger.record(Event::Accepted(work, id))),
-            Order::CancelUpgrade | Order::Deallocate | Order::Delete(_) => {}
+            Order::CancelUpgrade | Order::Deallocate(_) | Order::Delete(_) => {}
         }
     }
 
@@ -225,8 +229,8 @@ impl SetRequest {
             let succeeded = operation_failure.is_none();
             ids.iter().for_each(|instance| run.ledger.record(Event::Ended { work: *work, instance, succeeded }));
         }
-        if matches!(self.order, Order::Instances(..) | Order::Deallocate) {
-            run.note_end_of_order(self.order != Order::Deallocate);
+        if matches!(self.order, Order::Instances(..) | Order::Deallocate(_)) {
+            run.note_end_of_order(matches!(self.order, Order::Instances(..)));
             let failed =
                 |why| Cause::new(Fault::Request, format!("Azure failed to {}: {why}", wording::order(&self.order)));
             return operation_failure.map(failed).map_or(Next::Finished, Next::Failed);
@@ -359,6 +363,10 @@ impl SetRequest {
             run.leg.last_setback = Some(failure);
             return Next::Finished;
         }
+        if self.is_only_old_error(run) {
+            run.old_errors.insert(failure);
+            return self.conclude(run, AzureTurn::Silent);
+        }
         let (goal, ledger) = (&run.leg.goal, &run.ledger);
         let has_the_model =
             |id: &str| ledger.get(id).is_some_and(|record| ledger.has_everything(record) || record.is_busy());
@@ -387,6 +395,24 @@ impl SetRequest {
         Next::Finished
     }
 
+    /// While an instance's provisioning has failed, Azure reportedly fails every later write of the set with that
+    /// instance's error, although it stores the model. That is all that has happened if no other instance has failed,
+    /// none is missing, and Azure had no instance to move.
+    fn is_only_old_error(&self, run: &Run) -> bool {
+        let (Some(fleet), goal) = (&run.seen, &run.leg.goal) else { return false };
+        let failed = failed_instances(fleet);
+        let has_no_new = match (&self.failed_before, &self.order) {
+            // The gate judges the extra instances of a surge like any others that have the change.
+            (Some(before), Order::Grow(_)) => !before.is_empty() && run.is_trying(),
+            (Some(before), _) => failed.is_subset(before),
+            (None, _) => goal.added == 0,
+        };
+        let azure_moves = fleet.mode != Mode::Manual && !run.may_hand_over();
+        let moves_all = fleet.mode != Mode::Manual && goal.takeover.is_none() && goal.concerns_instances();
+        let is_write = self.order.changes_model();
+        is_write && !failed.is_empty() && has_no_new && !azure_moves && !moves_all && !run.ledger.is_short()
+    }
+
     fn fail(&self, run: &mut Run, failure: String) -> Next {
         if self.order == Order::StartOsUpgrade {
             run.ledger.record(Event::OsUpgrade { owed: true });
@@ -406,12 +432,15 @@ impl Reply {
 fn goes_on_without_the_unplaced(run: &mut Run) -> bool {
     let is_unplaced = |(_, record): &(&str, &Record)| record.start_owed && record.blame == Blame::Born;
     let unplaced: Vec<String> = run.ledger.records().filter(is_unplaced).map(|(id, _)| id.to_owned()).collect();
-    let has_failed =
-        |(_, record): (&str, &Record)| record.ailment() == Some(Ailment::ProvisioningFailed) && !record.start_owed;
+    let has_failed = |(_, record): (&str, &Record)| record.has_failed_to_come_up();
     let has_extras = run.ledger.surplus() == 0 || run.ledger.leavers().any(|(_, record)| !record.start_owed);
     let goes_on = !unplaced.is_empty() && has_extras && !run.ledger.records().any(has_failed);
     run.leg.given_up.extend(unplaced.into_iter().filter(|_| goes_on));
     goes_on
+}
+
+fn failed_instances(fleet: &Fleet) -> BTreeSet<String> {
+    fleet.instances.iter().filter(|instance| instance.has_failed()).map(|instance| instance.id.clone()).collect()
 }
 
 fn idle(run: &Run, earlier: Option<AzureTurn>) -> Phase {

@@ -7,16 +7,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::fleet::{Fleet, Instance, Who};
+use crate::gate::{Drain, Permit, has_failed};
 use crate::goal::{Deletion, Leavers};
-use crate::hooks::{Drain, has_failed};
 use crate::ledger::{Condition, Event};
-use crate::pace::{READ_LAG, Rhythm, UPGRADE_POLL};
+use crate::pace::{LONGEST_REPAIR, PROTECTION_POLL, READ_LAG, Rhythm, UPGRADE_POLL, WATCH};
 use crate::progress::Activity;
 use crate::run::Run;
 use crate::step::{Action, Answer, Cause, Fault, Next, Order};
 use crate::wording;
-
-const PROTECTION_POLL: Duration = Duration::from_secs(30);
 
 pub(crate) struct Shed {
     to_choose: Option<Deletion>,
@@ -27,25 +25,39 @@ pub(crate) struct Shed {
     /// The run forgets the drain of an instance that it has moved, and sees healthy. These are drained for good.
     drained: Vec<String>,
     failure: Option<Cause>,
+    /// Since when only an extra instance that a repair has yet to replace is left to delete.
+    vacant_since: Option<Duration>,
     phase: Phase,
 }
 
 enum Phase {
     Looking,
     Draining(Drain),
-    Sending(Vec<String>),
-    Operation(Vec<String>, Rhythm),
+    Sending(Permit),
+    Operation(Permit, Rhythm),
 }
 
 impl Shed {
     pub fn new(to_choose: Option<Deletion>, keep: usize) -> Self {
-        Self { to_choose, keep, spared: Vec::new(), drained: Vec::new(), failure: None, phase: Phase::Looking }
+        Self {
+            to_choose,
+            keep,
+            spared: Vec::new(),
+            drained: Vec::new(),
+            failure: None,
+            vacant_since: None,
+            phase: Phase::Looking,
+        }
     }
 
     pub fn decide(&mut self, run: &mut Run, answer: Option<Answer>) -> Next {
         match (std::mem::replace(&mut self.phase, Phase::Looking), answer) {
             (_, None) => run.look(Duration::ZERO, Who::Nobody),
             (Phase::Looking, Some(Answer::Fleet(_))) => self.judge(run),
+            (Phase::Draining(drain), Some(Answer::Running)) => {
+                self.phase = Phase::Draining(drain);
+                Next::now(Action::PollHook)
+            }
             (Phase::Draining(drain), Some(Answer::HookFailures(failures))) => {
                 self.failure = drain.conclude(run, &failures).or(self.failure.take());
                 let undrained = run.ledger.leavers().map(|(id, _)| id).filter(|id| has_failed(id, &failures));
@@ -59,7 +71,10 @@ impl Shed {
                 Next::Ask(delay, Action::PollOperation)
             }
             // The next look shows who is still there.
-            (Phase::Sending(_), Some(Answer::Lost(_))) => run.look(2 * READ_LAG, Who::Nobody),
+            (Phase::Sending(ids), Some(Answer::Lost(_))) => {
+                run.ledger.record(Event::DeletionSent(ids.len()));
+                run.look(2 * READ_LAG, Who::Nobody)
+            }
             (Phase::Sending(_), Some(Answer::NotNow(_))) => run.look(UPGRADE_POLL, Who::Nobody),
             (Phase::Operation(ids, mut rhythm), Some(Answer::Running)) => {
                 let delay = rhythm.again(run.now);
@@ -67,7 +82,7 @@ impl Shed {
                 Next::Ask(delay, Action::PollOperation)
             }
             (Phase::Operation(ids, _), Some(Answer::Succeeded)) => {
-                for id in &ids {
+                for id in ids.iter() {
                     run.ledger.record(Event::Deleted(id));
                     run.drained.remove(id);
                 }
@@ -94,6 +109,9 @@ impl Shed {
 
     fn judge(&mut self, run: &mut Run) -> Next {
         let Some(fleet) = run.seen.take() else { return Next::Finished };
+        if self.keep == 0 {
+            run.ledger.record(Event::Shedding);
+        }
         if let Some(Deletion { count, down_to, leavers }) = self.to_choose.take() {
             let excess = fleet.capacity.saturating_sub(run.ledger.surplus()).saturating_sub(down_to);
             self.choose(run, &fleet, count.min(excess), leavers);
@@ -114,14 +132,18 @@ impl Shed {
             self.phase = Phase::Draining(drain);
             return next;
         }
-        if !going.is_empty() {
-            self.phase = Phase::Sending(going.clone());
-            return Next::now(Action::Send(Order::Delete(going)));
+        if let Some(permit) = Permit::for_deletion(run, going) {
+            self.phase = Phase::Sending(permit.clone());
+            return Next::now(Action::Send(Order::Delete(permit)));
+        }
+        let is_vacant = self.failure.is_none() && kept == 0 && run.ledger.awaits_extra();
+        if is_vacant && run.now.saturating_sub(*self.vacant_since.get_or_insert(run.now)) < LONGEST_REPAIR {
+            return run.look(WATCH, Who::Nobody);
         }
         match self.failure.take() {
             Some(cause) => Next::Failed(cause),
             None if shielded.is_empty() || kept > 0 => Next::Finished,
-            None if run.may_wait_for_protected() => {
+            None if run.may_wait_for_protected(&shielded) => {
                 run.tell(Activity::AwaitingProtected { instances: shielded });
                 run.look(PROTECTION_POLL, Who::Nobody)
             }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::alerts::Alert;
 use crate::fleet::{Fleet, Focus, Mode, PlatformUpgrade};
+use crate::gate::{Alert, Permit};
 use crate::ledger::Work;
 use crate::model::Model;
 use crate::outcome::Outcome;
@@ -35,8 +35,11 @@ pub enum Action {
     Send(Order),
     /// Answered by `Alerts`. A rule that is missing or disabled is a refusal.
     ReadAlerts(Lookback),
-    /// For all of these instances at once. Answered by `HookFailures`.
+    /// For all of these instances at once. Answered by `HookFailures`, or after a few seconds by `Running`. The hook
+    /// then goes on during looks, and any other action but `PollHook` ends it.
     RunHook(Hook, Direction, Vec<String>),
+    /// Waits for that hook again, and is answered in the same way.
+    PollHook,
     /// Why these instances are unwell. Answered by `Findings`, whatever goes wrong.
     Investigate(Vec<String>),
 }
@@ -87,13 +90,13 @@ pub enum Order {
     /// Raise the count to this, unless it is there already.
     Grow(usize),
     /// Azure lowers the count by itself.
-    Delete(Vec<String>),
+    Delete(Permit),
     AutomaticOsUpgrade(bool),
     StartOsUpgrade,
     CancelUpgrade,
     /// Every instance.
-    Deallocate,
-    Instances(Work, Vec<String>),
+    Deallocate(Permit),
+    Instances(Work, Permit),
 }
 
 /// Whether the change is being made or taken back.
@@ -111,7 +114,7 @@ pub enum Allowance {
     Apply,
     /// As long as the apply had. Ctrl-C ends it.
     Rollback,
-    /// The same, to delete the extra instances of a rollout that has halted.
+    /// The same, to give back the drained instances and delete the extra ones of a rollout that has halted.
     Tidy,
     /// A minute, to find out why instances are unwell. Ctrl-C ends it.
     Inquiry,
@@ -204,6 +207,10 @@ pub(crate) enum Fault {
     Surge,
     /// No instance is healthy, and none was before.
     Unproven,
+    /// Others took away the instances that had the change before any had lasted a soak.
+    Untried,
+    /// Instances have fallen ill that the change had not reached.
+    Outage,
     /// Too many instances are down, for reasons of their own, to take any more.
     Budget,
     /// Instances that were down before could not be given the change.
@@ -233,6 +240,11 @@ impl Order {
 }
 
 impl Fault {
+    /// Whether the apply was stopped from outside, and not by anything that it found.
+    pub fn is_stop(self) -> bool {
+        matches!(self, Self::TimedOut | Self::Interrupted)
+    }
+
     /// Whether it speaks against the change itself.
     pub fn condemns(self) -> bool {
         matches!(self, Self::Gate | Self::Alert | Self::Verification | Self::Azure)

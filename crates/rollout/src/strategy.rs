@@ -125,9 +125,10 @@ impl Policy {
         if self.surge_percent == 0 { 0 } else { share(count, self.surge_percent).max(1) }
     }
 
-    /// Whether it asks for something that Azure's rolling upgrade cannot do.
+    /// Whether it asks for something that Azure's rolling upgrade cannot do. That goes on to its second batch
+    /// as soon as the first is healthy, or has been deleted, so it cannot wait for a soak.
     pub fn is_beyond_azure(&self) -> bool {
-        self.canary_instances > 0 || self.surge_percent > 0 || self.checks != Checks::default()
+        !self.soak.is_zero() || self.canary_instances > 0 || self.surge_percent > 0 || self.checks != Checks::default()
     }
 
     /// A rollback has nothing to try out, and no time to lose.

@@ -1,10 +1,10 @@
 //! Reading the ledger during an apply: who is waiting for work, and who holds the gate shut.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use crate::fleet::Ailment;
 use crate::forecast::Disruption;
+use crate::gate::Soak;
 use crate::ledger::{Blame, Condition, Ledger, Possession, Record, Work};
 use crate::program::{disruption_by_us, is_ours_to_move};
 use crate::queue::Queue;
@@ -12,6 +12,7 @@ use crate::run::{Leg, Run};
 use crate::step::Direction;
 
 pub(crate) struct Survey<'a> {
+    run: &'a Run,
     ledger: &'a Ledger,
     leg: &'a Leg,
     /// The instances of zones that are down, which this apply leaves alone.
@@ -25,11 +26,11 @@ impl<'a> Survey<'a> {
         // instances need, so an apply that has nothing else to do tries them.
         let has_other_work = leg.goal.writes.total() > 0 || !leg.given_up.is_empty() || Self::has_living_work(run);
         let in_dead_zones = if has_other_work { in_dead_zones(&run.ledger) } else { BTreeSet::new() };
-        Self { ledger: &run.ledger, leg, in_dead_zones }
+        Self { run, ledger: &run.ledger, leg, in_dead_zones }
     }
 
     fn has_living_work(run: &'a Run) -> bool {
-        let living = Self { ledger: &run.ledger, leg: &run.leg, in_dead_zones: in_dead_zones(&run.ledger) };
+        let living = Self { run, ledger: &run.ledger, leg: &run.leg, in_dead_zones: in_dead_zones(&run.ledger) };
         run.leg.sent.iter().any(|(id, _)| !run.down_before.contains(id)) || !living.queue().is_empty()
     }
 
@@ -37,25 +38,45 @@ impl<'a> Survey<'a> {
     pub fn next_work(&self, id: &str, record: &Record) -> Option<Work> {
         // One that is off already has nothing to lose by a try, and its zone may be back.
         let is_set_aside = self.leg.given_up.contains(id) || (self.in_dead_zones.contains(id) && !record.start_owed);
-        self.work_owed(id, record).filter(|_| !is_set_aside)
+        self.leg.second_tries.get(id).copied().or_else(|| self.work_owed(id, record)).filter(|_| !is_set_aside)
+    }
+
+    /// Whether the instance is to get a new disk in this apply, and has not had it.
+    pub fn owes_reimage(&self, id: &str) -> bool {
+        let goal = &self.leg.goal;
+        let is_allowed =
+            goal.strategy().reimages() && goal.may_cost_disks() && self.leg.promise.allows(id) >= Disruption::Reimage;
+        is_allowed && self.ledger.get(id).is_some_and(|record| self.ledger.needs(record, Work::Reimage))
     }
 
     pub fn queue(&self) -> Queue<'a> {
-        let goal = &self.leg.goal;
-        Queue::new(self.ledger, goal, 0, |id, record| self.next_work(id, record).is_some())
+        // A new probe can make every instance look ill at once. Taking those would seem to cost nothing, so until the
+        // change has proof, an instance that has fallen ill since the first write is left where it is.
+        let has_fallen_ill = |id: &str, record: &Record| {
+            record.is_sick() && !record.is_judged() && !record.start_owed && self.run.well_before.contains(id)
+        };
+        let must_wait = |id: &str, record: &Record| self.run.lacks_proof() && has_fallen_ill(id, record);
+        let vacancies = self.run.seen.as_ref().filter(|_| self.run.is_trying()).map_or(0, |fleet| fleet.vacancies());
+        Queue::new(self.ledger, &self.leg.goal, (0, vacancies), |id, record| {
+            self.next_work(id, record).is_some() && !must_wait(id, record)
+        })
     }
 
-    /// The length of the soak that must come before the next batch, or before the end.
-    pub fn soak_due(&self) -> Option<Duration> {
+    /// The soaks that must pass before the next batch, or before the end. `room` is how many more serving instances
+    /// may be given the change without proof.
+    pub fn soaks_due(&self, room: Option<usize>) -> Vec<Soak> {
         let (goal, ledger) = (&self.leg.goal, self.ledger);
-        let first = ledger.first_soak(&goal.strategy().policy()?);
-        let having = ledger.share().0;
-        let stages = ledger.stages_ahead(&goal.stages).into_iter().filter(|(size, _)| *size <= having);
-        let length = stages.map(|(_, stage)| stage.soak).chain(first).max()?;
-        let queue = self.queue();
+        let Some(policy) = goal.strategy().policy().filter(|_| ledger.is_on_trial()) else { return Vec::new() };
+        let (having, queue) = (ledger.share().0, self.queue());
         // A fix reaches whoever is down before anyone waits, unless it has been risked on a healthy instance.
         let has_witness = ledger.witnesses().any(|(_, record)| record.is_judged() || !queue.next_is_down());
-        (has_witness && !queue.next_is_harmed() && (queue.canaries == 0 || queue.is_empty())).then_some(length)
+        let has_more_canaries = queue.canaries > 0 && room != Some(0) && !queue.is_empty();
+        if !has_witness || queue.next_is_harmed() || has_more_canaries {
+            return Vec::new();
+        }
+        let stages = ledger.stages_ahead(&goal.stages).into_iter().filter(|(size, _)| *size <= having);
+        let proof = stages.map(|(_, stage)| stage.soak).chain(ledger.first_soak(&policy)).max().map(Soak::Proof);
+        proof.into_iter().chain(queue.is_empty().then_some(Soak::Last(policy.soak))).collect()
     }
 
     /// The instances that would be moved if their protection were lifted.
@@ -137,7 +158,7 @@ impl<'a> Survey<'a> {
         let is_wanted = |work: &Work| match work {
             Work::Upgrade => may_move && is_ours_to_move(goal, self.leg.promise.scope, record),
             Work::Reimage => may_move && goal.strategy().reimages() && goal.may_cost_disks(),
-            Work::Start => true,
+            Work::Restart | Work::Start => true,
         };
         // A disk is built from the instance's own model, so it is no use reimaging one whose upgrade did not take.
         let is_off_model = record.possession == Possession::Lacks && self.leg.has_sent(id, Work::Upgrade);

@@ -1,6 +1,5 @@
 //! Phrases that messages share.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::fleet::{Ailment, PlatformUpgrade, UpgradeStatus};
@@ -8,6 +7,7 @@ use crate::ledger::Work;
 use crate::step::{Direction, Order};
 
 const MAX_NAMED: usize = 20;
+const MAX_STORIES: usize = 8;
 
 /// "instance 3", "instances 3, 4 and 7", or the first twenty "and 80 more".
 pub fn instances<'a>(ids: impl IntoIterator<Item = &'a str>) -> String {
@@ -24,13 +24,26 @@ pub fn instances<'a>(ids: impl IntoIterator<Item = &'a str>) -> String {
 
 /// One sentence for each ailment: "Instances 3 and 4 were still unhealthy after 10m."
 pub fn ailments(ailing: &[(&str, Ailment)], before: &str, after: &str) -> String {
-    let mut groups = BTreeMap::<Ailment, Vec<&str>>::new();
-    for (id, ailment) in ailing {
-        groups.entry(*ailment).or_default().push(id);
+    let mut ailing = ailing.to_vec();
+    ailing.sort_by_key(|(_, ailment)| *ailment);
+    stories(ailing.into_iter().map(|(id, ailment)| (id, format!("{before}{ailment}{after}"))))
+}
+
+/// One sentence for all the instances that share a story, which completes "Instance 3 was …".
+pub(crate) fn stories<'a>(stories: impl Iterator<Item = (&'a str, String)>) -> String {
+    let mut groups = Vec::<(String, Vec<&str>)>::new();
+    for (id, story) in stories {
+        match groups.iter_mut().find(|(told, _)| *told == story) {
+            Some((_, ids)) => ids.push(id),
+            None => groups.push((story, vec![id])),
+        }
     }
-    let sentence = |(ailment, ids): (Ailment, Vec<&str>)| {
+    let others: Vec<&str> = groups.iter().skip(MAX_STORIES).flat_map(|(_, ids)| ids.iter().copied()).collect();
+    groups.truncate(MAX_STORIES);
+    groups.extend((!others.is_empty()).then(|| ("unwell too".to_owned(), others)));
+    let sentence = |(story, ids): (String, Vec<&str>)| {
         let verb = if ids.len() == 1 { "was" } else { "were" };
-        format!("{} {verb} {before}{ailment}{after}.", instances(ids).replacen('i', "I", 1))
+        format!("{} {verb} {story}.", instances(ids).replacen('i', "I", 1))
     };
     groups.into_iter().map(sentence).collect::<Vec<_>>().join(" ")
 }
@@ -60,11 +73,12 @@ pub(crate) fn order(order: &Order) -> String {
         Order::AutomaticOsUpgrade(false) => "switch automatic OS upgrade off",
         Order::StartOsUpgrade => "start the OS upgrade",
         Order::CancelUpgrade => "cancel the rolling upgrade",
-        Order::Deallocate => "deallocate the instances",
+        Order::Deallocate(_) => "deallocate the instances",
         Order::Instances(work, ids) => {
             let verb = match work {
                 Work::Upgrade => "upgrade",
                 Work::Reimage => "reimage",
+                Work::Restart => "restart",
                 Work::Start => "start",
             };
             return format!("{verb} {}", instances(ids.iter().map(String::as_str)));
@@ -84,4 +98,10 @@ pub fn duration(duration: Duration) -> String {
         (minutes, 0) => format!("{minutes}m"),
         (minutes, seconds) => format!("{minutes}m{seconds}s"),
     }
+}
+
+/// A time that was measured by looking now and then, so that seconds mean nothing once it is over three minutes.
+pub(crate) fn roughly(time: Duration) -> String {
+    let step = if time.as_secs() >= 180 { 60 } else { 5 };
+    duration(Duration::from_secs(time.as_secs() / step * step))
 }

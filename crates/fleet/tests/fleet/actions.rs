@@ -18,7 +18,7 @@ async fn check_new(bench: &Bench, policy: Option<Policy>) -> (Option<Message>, D
         &ctx,
         (&bench.id, &set),
         &mut Ledger::default(),
-        stance,
+        (stance, 2),
         &Default::default(),
     )
     .await;

@@ -46,7 +46,10 @@ impl Telling<'_> {
 
     fn nobody_moves(&mut self) {
         let (forecast, goal) = (self.forecast, &self.course.goal);
-        if forecast.resumes() && forecast.sick > 0 && !goal.leaves_instances_alone() {
+        if forecast.resumes()
+            && forecast.sick > 0
+            && (!goal.leaves_instances_alone() || self.impact.prior.get(crate::plan::PENDING).is_true())
+        {
             let sick = instances(forecast.sick);
             self.say(format!(
                 "Not healthy now: {sick}. The last change is unfinished until every instance that it reached is healthy."

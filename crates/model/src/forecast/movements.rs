@@ -21,7 +21,11 @@ struct Causes<'a> {
 impl<'a> Telling<'a> {
     pub(super) fn describe(&mut self) {
         self.counts_and_power();
-        if self.course.goal.staying == 0 {
+        let goal = &self.course.goal;
+        if goal.staying == 0 {
+            if goal.stance.strategy.is_gated() && goal.concerns_instances() && goal.added == 0 {
+                self.say("The set will have no instances, so nothing tries this change.");
+            }
             return;
         }
         let (forecast, causes) = (self.forecast, self.causes());

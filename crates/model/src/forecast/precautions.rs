@@ -144,6 +144,12 @@ impl Telling<'_> {
         if !forecast.soak.is_zero() {
             self.say(format!("{first} must stay healthy for {}.", spoken(forecast.soak)));
         }
+        if !forecast.last_soak.is_zero() {
+            self.say(format!(
+                "The apply ends once the last instance has been healthy for {}.",
+                spoken(forecast.last_soak)
+            ));
+        }
         if !forecast.stages.is_empty() {
             let stages = forecast.stages.iter().map(|stage| format!("{} at {}%", spoken(stage.soak), stage.percent));
             self.say(format!("It soaks for {}.", list(stages, "and")));

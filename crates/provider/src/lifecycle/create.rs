@@ -7,7 +7,7 @@ use vmss_arm::{Error, Operation, Request, Route};
 use vmss_fleet::Surroundings;
 use vmss_model::{Call, Diagnostic, Family, PENDING};
 use vmss_preflight::Demand;
-use vmss_rollout::{Event, Message};
+use vmss_rollout::{Event, HealthDelays, Message};
 
 use super::{Response, Stored, Transition, extension, machine};
 use crate::target::Target;
@@ -50,12 +50,14 @@ impl Provider {
         if let Family::Machine(_) = resource.family {
             machine::check_membership(&self.client, &target.ctx, &nothing, &planned).await?;
         }
-        let Sent { landed, error } = put(&target, resource.create_body(&planned, config), successor).await;
+        let body = resource.create_body(&planned, config);
+        let count = vmss_compute::capacity(&body);
+        let Sent { landed, error } = put(&target, body, successor).await;
         if !landed {
             return Ok(Response { stored: Stored::default(), diagnostics: error.into_iter().collect() });
         }
         private.memory.provenance = intent.provenance;
-        Ok(conclude(&target, Stored { state: planned, private }, error, &surroundings).await)
+        Ok(conclude(&target, (Stored { state: planned, private }, count), error, &surroundings).await)
     }
 }
 
@@ -130,9 +132,10 @@ async fn register(target: &Target<'_>) -> bool {
     target.provider.options.may_register(namespace) && target.client().send(&target.ctx, request).await.is_ok()
 }
 
+/// `count` is the number of instances that the create asked for.
 async fn conclude(
     target: &Target<'_>,
-    planned: Stored,
+    (planned, count): (Stored, usize),
     mut error: Option<Diagnostic>,
     surroundings: &Surroundings,
 ) -> Response {
@@ -161,8 +164,10 @@ async fn conclude(
             // A soak can be broken near its end, and start again.
             let patience =
                 stance.strategy.policy().map_or(Duration::ZERO, |policy| policy.health_timeout + policy.soak);
-            let ctx = target.allowed(patience.saturating_mul(3));
-            vmss_fleet::check_new_set(target.client(), &ctx, (&target.id, &live), ledger, stance, surroundings).await
+            let HealthDelays { lag, grace } = vmss_fleet::health_delays(&live);
+            let ctx = target.allowed((patience + lag + grace).saturating_mul(3));
+            vmss_fleet::check_new_set(target.client(), &ctx, (&target.id, &live), ledger, (stance, count), surroundings)
+                .await
         }
         Ok(_) => None,
         Err(detail) => {

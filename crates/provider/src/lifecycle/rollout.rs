@@ -3,10 +3,10 @@
 
 use serde_json::Value as Json;
 use vmss_arm::{ResourceId, Secrets};
-use vmss_compute::{OS_DISK, json};
+use vmss_compute::{OS_DISK, PROFILE, json};
 use vmss_fleet::{Hooks, Surroundings, Write, Writer};
 use vmss_model::{Diagnostic, Edit, Family, PENDING, Requests, Value};
-use vmss_rollout::{Direction, End, Hook, Outcome};
+use vmss_rollout::{Direction, End, HealthDelays, Hook, Outcome};
 
 use super::update::{not_shown, read_back};
 use super::write::method;
@@ -64,6 +64,15 @@ impl Writes<'_> {
 }
 
 impl Transition<'_> {
+    /// How slow the health source may be once the change is made. `set` is the JSON of an extension's scale set.
+    fn health_delays(&self, set: Option<&Json>) -> HealthDelays {
+        let own = (!self.planned.is_null()).then(|| self.resource.create_body(&self.planned, self.config));
+        let Some(mut set) = set.cloned() else { return vmss_fleet::health_delays(&own.unwrap_or_default()) };
+        let all: Vec<Json> = own.into_iter().chain(vmss_compute::extensions(&set).iter().cloned()).collect();
+        json::set(&mut set, &format!("{PROFILE}.extensionProfile.extensions"), all);
+        vmss_fleet::health_delays(&set)
+    }
+
     /// By the block of the planned value, or in a delete of the prior one.
     pub fn surroundings(&self, provider: &Provider) -> Surroundings {
         let Self { resource, prior, planned, config, .. } = self;
@@ -90,7 +99,8 @@ pub(super) async fn run(target: &Target<'_>, transition: &Transition<'_>, ground
     let impact = transition.impact(&target.provider.features, transition.shape(live_set));
     let (course, forecast) = impact.foresee();
     let promise = transition.intent.promise.clone().unwrap_or(forecast);
-    let (set, ctx, stance) = (target.set(), target.allowed(promise.ample_time), course.goal.stance);
+    let time = promise.ample_time_with(transition.health_delays(live_set));
+    let (set, ctx, stance) = (target.set(), target.allowed(time), course.goal.stance);
     let program = (course.goal, transition.prior.private.history.ledger.clone(), promise);
     let writes = Writes { ground, set: &set, requests: &course.requests };
     let surroundings = transition.surroundings(target.provider);

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use super::record::{Held, Suspicion};
-use super::surplus::Buffer;
 use super::{
     Author, Baseline, Blame, Condition, Ledger, Possession, Record, Revision, Tenure, Undertaking, Urgency, Work,
 };
@@ -61,6 +60,12 @@ pub enum Event<'a> {
     Held,
     /// We are about to ask for this many extra instances.
     Surging(usize),
+    /// We are about to raise the count, without the extra instances, to this.
+    Growing(usize),
+    /// We are about to delete the extra instances, unless someone else has chosen a count since they were built.
+    Shedding,
+    /// Azure may or may not have got the request to delete this many.
+    DeletionSent(usize),
     /// It is to be deleted, as a leftover of a surge or else to scale in.
     Leaving {
         instance: &'a str,
@@ -126,7 +131,7 @@ impl Ledger {
                 record.awaited = None;
                 // The next look must not take a start for an upgrade, nor our reimage for someone else's.
                 record.os_disk.take_if(|_| work == Work::Reimage);
-                record.provisioned.take_if(|_| work == Work::Start);
+                record.provisioned.take_if(|_| matches!(work, Work::Restart | Work::Start));
                 match succeeded {
                     true => record.start_owed &= work != Work::Start,
                     false => record.doubt(work),
@@ -152,14 +157,15 @@ impl Ledger {
             Event::Discredited => self.soaked = None,
             Event::Echoing(alerts) => self.echoes = alerts,
             Event::Held => self.change.iter_mut().for_each(|change| change.state = Urgency::Held),
-            Event::Surging(extra) => self.buffer = Some(Buffer { base: self.count(), extra }),
+            Event::Surging(extra) => self.open_buffer(extra),
+            Event::Growing(count) => self.buffer.iter_mut().for_each(|buffer| buffer.base = count),
+            Event::Shedding => self.yield_to_others_count(),
+            Event::DeletionSent(count) => self.buffer.iter_mut().for_each(|buffer| buffer.losses += count),
             Event::Leaving { instance, is_surplus } => {
                 self.with(instance, |record| record.tenure = if is_surplus { Tenure::Extra } else { Tenure::Leaving });
+                self.buffer.take_if(|_| is_surplus);
             }
-            Event::Deleted(instance) => {
-                self.instances.remove(instance);
-                self.model.iter_mut().for_each(|model| model.count = model.count.saturating_sub(1));
-            }
+            Event::Deleted(instance) => self.note_deletion(instance),
             Event::ModeSettled => self.former_mode = None,
             Event::Settled { proven } => self.settle(proven),
             Event::Closed => {

@@ -72,7 +72,7 @@ pub struct Ledger {
     /// The mode that the set had before it was put in Manual, until nothing is left to do.
     #[serde(skip_serializing_if = "is_default")]
     former_mode: Option<Mode>,
-    /// Extra instances that we have asked for, until a look has shown them all.
+    /// Extra instances that we have asked for, until they are deleted.
     #[serde(skip_serializing_if = "is_default")]
     buffer: Option<Buffer>,
     /// The count, without our extra instances, before whatever has happened behind state's back.
@@ -192,7 +192,7 @@ impl Ledger {
     }
 
     /// Whether `fleet` came so soon after a write or after work that it may have lagged, and a change would be judged
-    /// by it. A look [`crate::HEALTH_LAG`] later can be believed.
+    /// by it. A look that is later by the fleet's lag can be believed.
     pub fn could_be_misled_by(&self, fleet: &Fleet) -> bool {
         // A set that has just been made may look as if it had no instance that a surge could stand in for.
         let looks_unbuilt = self.is_at_baseline() && fleet.members().all(Instance::is_busy) && !fleet.has_failed;
@@ -239,6 +239,7 @@ impl Ledger {
         match work {
             Work::Upgrade => record.needs_upgrade(),
             Work::Reimage => record.disk != Held::Revision(self.current.disk),
+            Work::Restart => false,
             Work::Start => record.start_owed,
         }
     }

@@ -29,14 +29,16 @@ impl Ledger {
             return;
         }
         let is_stopped = !fleet.members().any(Instance::is_on);
+        let tenure = self.tenure_of_newcomers(fleet);
         let mut known = std::mem::take(&mut self.instances);
         let is_first_look = known.is_empty();
-        let mut images: Vec<_> = known.values().filter_map(|it| Some((it.model, it.image.clone()?))).collect();
+        let with_drift = known.values().filter(|_| self.drift.is_some());
+        let mut images: Vec<_> = with_drift.filter_map(|it| Some((it.model, it.image.clone()?))).collect();
         images.dedup();
         let update = |instance: &Instance| {
             let earlier = known.remove(&instance.id);
             let is_known = earlier.is_some();
-            let mut record = earlier.unwrap_or_else(|| self.first_sight(fleet, instance));
+            let mut record = earlier.unwrap_or_else(|| self.first_sight(fleet, instance, tenure));
             if !is_known {
                 record.suspicion = self.suspicion_at_birth(fleet, instance, is_first_look);
                 if self.is_from_a_passing_model(&record, instance, &images) {
@@ -56,12 +58,12 @@ impl Ledger {
             (instance.id.clone(), record)
         };
         self.instances = fleet.members().map(update).collect();
-        self.settle_buffer(fleet);
+        self.settle_buffer(fleet, known.values());
         self.note_cures();
     }
 
     /// An instance that has no record has the revision that it was born with.
-    fn first_sight(&self, fleet: &Fleet, instance: &Instance) -> Record {
+    fn first_sight(&self, fleet: &Fleet, instance: &Instance, tenure: Tenure) -> Record {
         let earliest = self.epochs.first().map_or(self.current, |epoch| epoch.revision);
         let model = match self.epoch_at(instance.profile_time) {
             Some(epoch) => Held::Revision(epoch.revision.model),
@@ -76,12 +78,12 @@ impl Ledger {
         let was_here_before = changed_at.zip(instance.born).is_none_or(|(changed, born)| born < changed);
         let is_born_with_it =
             self.is_watching() && (!was_here_before || instance.provisioning == Provisioning::Creating);
-        let is_born_with_it = is_born_with_it || self.tenure_of_newcomer() == Tenure::Extra;
+        let is_born_with_it = is_born_with_it || tenure == Tenure::Extra;
         Record {
             model,
             disk: if is_sure { Held::Revision(born_with) } else { Held::Other },
             blame: if is_born_with_it { Blame::Born } else { Blame::Untouched },
-            tenure: self.tenure_of_newcomer(),
+            tenure,
             // The record says how it stood just before the change, so that any work since then is news.
             provisioned: changed_at.filter(|_| was_here_before).map(|Stamp(time)| Stamp(time.saturating_sub(1))),
             ..Record::default()
@@ -286,6 +288,13 @@ impl Record {
                 false => Condition::Unread,
             },
             Some(ailment) => Condition::Ailing(ailment),
+            // It should have the model's health source by now, so its silence is no sign of health.
+            None if instance.health == Health::NoSource
+                && fleet.has_health_source
+                && self.possession == Possession::Has =>
+            {
+                Condition::Ailing(Ailment::NoHealthReport)
+            }
             None => Condition::Healthy,
         };
         self.cost = match instance.mismatch {

@@ -83,7 +83,7 @@ pub(crate) enum Blame {
     /// It has been down since an earlier change reached it, which this one should cure. It is excused as soon as
     /// another instance shows that the model works.
     AwaitingCure,
-    /// It was sick before the change reached it, so it neither proves nor condemns the change.
+    /// It was sick before the change reached it, so it cannot condemn the change.
     Excused,
 }
 
@@ -125,6 +125,8 @@ pub(super) enum Suspicion {
 pub enum Work {
     Upgrade,
     Reimage,
+    /// No instance ever needs one. It is only a second try.
+    Restart,
     Start,
 }
 
@@ -168,10 +170,14 @@ impl Record {
         matches!(self.blame, Blame::Answerable | Blame::Born | Blame::AwaitingCure)
     }
 
-    /// Upgrading again is also how Azure retries a failed provisioning, unless a start does that.
+    /// Azure found room for it, and then its OS or one of its extensions failed.
+    pub fn has_failed_to_come_up(&self) -> bool {
+        self.ailment() == Some(Ailment::ProvisioningFailed) && !self.start_owed
+    }
+
+    /// Upgrading again is also how Azure retries a failed provisioning.
     pub fn needs_upgrade(&self) -> bool {
-        let has_failed = self.ailment() == Some(Ailment::ProvisioningFailed) && self.is_judged() && !self.start_owed;
-        self.possession == Possession::Lacks || has_failed
+        self.possession == Possession::Lacks || (self.has_failed_to_come_up() && self.is_judged())
     }
 
     /// The change reaches it, in the condition in which it was last seen.
@@ -187,6 +193,7 @@ impl Record {
         match work {
             Work::Upgrade => (self.model, self.possession) = (Held::Other, Possession::Lacks),
             Work::Reimage => self.disk = Held::Other,
+            Work::Restart => {}
             Work::Start => self.start_owed = true,
         }
     }

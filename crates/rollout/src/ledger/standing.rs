@@ -131,7 +131,7 @@ impl Ledger {
             _ if answers && self.is_short() => Reason::NotCreated,
             _ if self.is_due() && self.owes_os_upgrade() => Reason::OsUpgradeOwed,
             _ if moves && is_behind && !is_held => Reason::Behind,
-            _ if moves && is_harmed => Reason::Unhealthy,
+            _ if (moves && is_harmed) || (self.is_due() && self.has_failed_newcomer()) => Reason::Unhealthy,
             _ if moves && needs_proof && in_service && !is_proven => Reason::Unproven,
             _ if self.awaits_judgement(stance) => Reason::Unjudged,
             _ if self.surplus() > 0 || has_grown => Reason::Surplus,
@@ -206,7 +206,7 @@ impl Ledger {
 
     /// Whether the last apply of this resource, finished or not, may be what has happened to the set since.
     pub fn suspects_itself(&self, stance: Stance) -> bool {
-        self.is_due() || self.owns_drift(stance) || self.doubts_secrets(stance)
+        self.is_due() || self.shows_killed_apply(stance)
     }
 
     pub fn backlog(&self) -> Backlog {
@@ -229,8 +229,7 @@ impl Ledger {
 
     /// What a plan says of an obstructed set: who is harmed, and the names of others' extensions that changed.
     pub fn obstruction(&self, stance: Stance) -> (Vec<&str>, Vec<&str>) {
-        let extensions = self.drift.iter().flat_map(|drift| &drift.extensions).map(String::as_str);
-        (self.harmed(stance.strategy).map(|(id, _)| id).collect(), extensions.collect())
+        (self.harmed(stance.strategy).map(|(id, _)| id).collect(), self.drifted_extensions().collect())
     }
 
     /// Whether an apply stopped short of some instances, and none that it reached is the worse for it.
@@ -252,8 +251,8 @@ impl Ledger {
     pub(crate) fn harmed(&self, strategy: Strategy) -> impl Iterator<Item = (&str, Ailment)> {
         let counts = move |record: &Record| match record.blame {
             Blame::Answerable | Blame::AwaitingCure => true,
-            // Nobody promised anything of new instances in a set that is left alone.
-            Blame::Born => strategy != Strategy::LeaveAlone,
+            // In a set that is left alone, all that was promised of new instances is that Azure would build them.
+            Blame::Born => strategy != Strategy::LeaveAlone || (self.is_due() && record.has_failed_to_come_up()),
             Blame::Untouched | Blame::Excused => false,
         };
         let judged = self.movable().filter(move |(_, record)| counts(record));
@@ -269,6 +268,15 @@ impl Ledger {
             Ailment::NotRunning => self.has_health_source(),
             _ => true,
         })
+    }
+
+    fn has_failed_newcomer(&self) -> bool {
+        self.movable().any(|(_, record)| record.blame == Blame::Born && record.has_failed_to_come_up())
+    }
+
+    /// Whether the model has been written behind state's back, as it is by an apply of this resource that is killed.
+    pub fn shows_killed_apply(&self, stance: Stance) -> bool {
+        self.owns_drift(stance) || self.doubts_secrets(stance)
     }
 
     fn doubts_secrets(&self, stance: Stance) -> bool {

@@ -1,11 +1,12 @@
 //! The extra instances of a surge, from asking for them until they are deleted.
 //!
-//! Azure marks them in no way. While an apply lives they are the newcomers after its request. After a kill they show
-//! only as a count that rose together with a write of ours.
+//! Azure marks them in no way, so they are the newcomers after our request. What we know for certain is a number: by
+//! how much we raised the count. That is what has to come off again, whichever instances a repair has swapped meanwhile.
+//! But if an autoscaler has set the count since, its number stands, and the instances are no longer ours to delete.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Blame, Ledger, Record, Tenure};
+use super::{Blame, Ledger, Record, Tenure, is_default};
 use crate::fleet::{Fleet, Provisioning};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -13,16 +14,43 @@ pub(super) struct Buffer {
     /// The count without them.
     pub base: usize,
     pub extra: usize,
+    /// A look has shown them all, so a later newcomer is one of them only if it fills a place that has come free.
+    #[serde(default, skip_serializing_if = "is_default")]
+    is_built: bool,
+    /// How many instances have gone in a way that lowers the count without anyone's choosing a new one: they were
+    /// deleted while they were ill, or evicted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub losses: usize,
+}
+
+impl Buffer {
+    /// With 10 instances and 2 extra ones, a count of 12 is ours. So is 11 after one loss. Any other is someone's choice.
+    fn explains(&self, count: usize) -> bool {
+        let raised = self.base.saturating_add(self.extra);
+        (raised.saturating_sub(self.losses)..=raised).contains(&count)
+    }
+
+    fn above_base(&self, count: usize) -> usize {
+        count.saturating_sub(self.base).min(self.extra)
+    }
 }
 
 impl Ledger {
     /// How much of the set's count is extra instances of ours.
     pub fn surplus(&self) -> usize {
         match self.buffer {
-            // The request may never have arrived.
-            Some(Buffer { base, extra }) => self.count().saturating_sub(base).min(extra),
-            None => self.records().filter(|(_, record)| record.tenure == Tenure::Extra).count(),
+            Some(buffer) if buffer.explains(self.count()) || !buffer.is_built => buffer.above_base(self.count()),
+            _ => self.extras().count(),
         }
+    }
+
+    /// Whether the count holds an extra instance that a repair has deleted, and has yet to replace.
+    pub(crate) fn awaits_extra(&self) -> bool {
+        self.surplus() > self.extras().count()
+    }
+
+    fn extras(&self) -> impl Iterator<Item = &Record> {
+        self.instances.values().filter(|record| record.tenure == Tenure::Extra)
     }
 
     /// As the set last showed it.
@@ -57,20 +85,60 @@ impl Ledger {
         }
     }
 
-    pub(super) fn tenure_of_newcomer(&self) -> Tenure {
-        if self.buffer.is_some() && self.surplus() > 0 { Tenure::Extra } else { Tenure::Permanent }
+    pub(super) fn open_buffer(&mut self, extra: usize) {
+        self.buffer = Some(Buffer { base: self.count(), extra, is_built: false, losses: 0 });
+    }
+
+    /// Called before the records take `fleet` in.
+    pub(super) fn tenure_of_newcomers(&self, fleet: &Fleet) -> Tenure {
+        let Some(buffer) = self.buffer else { return Tenure::Permanent };
+        let is_extra = |id: &str| self.get(id).is_some_and(|record| record.tenure == Tenure::Extra);
+        let listed = if buffer.is_built { fleet.members().filter(|it| is_extra(&it.id)).count() } else { 0 };
+        if listed < buffer.above_base(self.count()) { Tenure::Extra } else { Tenure::Permanent }
     }
 
     /// Overprovisioning and autoscalers add newcomers too, so only a list that has come to rest tells which are ours.
-    pub(super) fn settle_buffer(&mut self, fleet: &Fleet) {
+    /// `gone` are the records of the instances that this look no longer shows.
+    pub(super) fn settle_buffer<'a>(&mut self, fleet: &Fleet, gone: impl Iterator<Item = &'a Record>) {
+        let losses = gone.filter(|record| fleet.is_spot || record.is_sick()).count();
+        self.buffer.iter_mut().for_each(|buffer| buffer.losses += losses);
         let is_growing = fleet.counted().any(|instance| instance.provisioning == Provisioning::Creating);
-        if self.buffer.is_none() || is_growing || fleet.counted().count() < fleet.capacity {
+        if is_growing || fleet.counted().count() != fleet.capacity {
             return;
         }
-        let ours = self.surplus();
-        let extras = self.instances.values_mut().filter(|record| record.tenure == Tenure::Extra);
-        extras.skip(ours).for_each(|record| record.tenure = Tenure::Permanent);
-        self.buffer = None;
+        let (count, listed) = (self.count(), self.extras().count());
+        let unrecorded = Buffer { base: count.saturating_sub(listed), extra: listed, is_built: true, losses: 0 };
+        let buffer = Buffer { is_built: true, ..self.buffer.unwrap_or(unrecorded) };
+        self.keep_all_but(buffer.above_base(count));
+        self.buffer = (self.extras().count() > 0).then_some(buffer);
+    }
+
+    pub(super) fn yield_to_others_count(&mut self) {
+        match self.buffer {
+            Some(buffer) if buffer.explains(self.count()) => self.keep_all_but(buffer.above_base(self.count())),
+            Some(_) => {
+                self.keep_all_but(0);
+                self.buffer = None;
+            }
+            None => {}
+        }
+    }
+
+    /// Makes the extra instances ordinary ones, except for `extra` of them. Those that are ill are the ones to go.
+    fn keep_all_but(&mut self, extra: usize) {
+        let mut extras: Vec<_> = self.instances.values_mut().filter(|record| record.tenure == Tenure::Extra).collect();
+        extras.sort_by_key(|record| !record.is_sick());
+        extras.into_iter().skip(extra).for_each(|record| record.tenure = Tenure::Permanent);
+    }
+
+    pub(super) fn note_deletion(&mut self, instance: &str) {
+        let was_extra = self.instances.remove(instance).is_some_and(|record| record.tenure == Tenure::Extra);
+        self.model.iter_mut().for_each(|model| model.count = model.count.saturating_sub(1));
+        if let Some(Buffer { base, extra, .. }) = &mut self.buffer {
+            let part = if was_extra { extra } else { base };
+            *part = part.saturating_sub(1);
+        }
+        self.buffer.take_if(|buffer| buffer.extra == 0);
     }
 
     /// For a forecast: `count` instances will go, the newest as far as the records tell.

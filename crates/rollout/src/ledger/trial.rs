@@ -32,6 +32,11 @@ impl Ledger {
         (self.is_on_trial() && self.soaked.is_none()).then_some(policy.soak)
     }
 
+    /// Whether the set's model is one that instances have lasted on, in this apply or before it.
+    pub(crate) fn has_proof(&self) -> bool {
+        !self.is_on_trial() || self.soaked.is_some()
+    }
+
     /// The stages that have yet to be passed, each with its number of instances.
     pub(crate) fn stages_ahead(&self, stages: &[Stage]) -> Vec<(usize, Stage)> {
         let total = if stages.is_empty() { 0 } else { self.share().1 };

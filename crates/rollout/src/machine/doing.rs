@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use crate::alerts::listen;
 use crate::await_idle::AwaitIdle;
 use crate::batches::Batches;
-use crate::check::Check;
+use crate::first_look::FirstLook;
 use crate::fleet::Who;
-use crate::hooks::Drain;
+use crate::gate::{Drain, GiveBack, listen};
 use crate::run::Run;
 use crate::set_request::SetRequest;
 use crate::shed::Shed;
@@ -15,11 +14,12 @@ use crate::step::{Action, Answer, Cause, Fault, Next};
 
 pub(super) enum Doing {
     Waiting(AwaitIdle),
-    Checking(Check),
+    Checking(FirstLook),
     Listening {
         since: Option<Duration>,
     },
     Draining(Drain),
+    GivingBack(GiveBack),
     Requesting(SetRequest),
     Moving(Box<Batches>),
     Shedding(Shed),
@@ -54,6 +54,7 @@ impl Doing {
             (Self::Requesting(request), answer) => request.decide(run, answer),
             (Self::Moving(batches), answer) => batches.decide(run, answer),
             (Self::Draining(drain), answer) => drain.decide(run, answer),
+            (Self::GivingBack(hook), answer) => hook.decide(run, answer),
             (Self::Shedding(shed), answer) => shed.decide(run, answer),
             (Self::Listening { since }, answer) => listen(run, *since.get_or_insert(run.now), answer),
             (Self::Investigating(instances), None) => Next::now(Action::Investigate(instances.clone())),
@@ -65,17 +66,23 @@ impl Doing {
         }
     }
 
-    fn stopped(&self, run: &mut Run, interrupted: bool, sent: bool, trouble: Option<String>) -> Cause {
+    /// The step ends here without its answer. `sent` says that an order of its own may have landed.
+    pub fn cut_short(&self, run: &mut Run, sent: bool) {
         match self {
             Self::Requesting(request) if sent => request.may_have_landed(run),
-            Self::Moving(batches) if sent => batches.may_have_landed(run),
+            Self::Moving(batches) => batches.may_have_landed(run, sent),
             _ => {}
         }
+    }
+
+    fn stopped(&self, run: &mut Run, interrupted: bool, sent: bool, trouble: Option<String>) -> Cause {
+        self.cut_short(run, sent);
         let doing = match self {
             Self::Requesting(request) => request.doing(),
             Self::Moving(batches) => batches.doing(),
             Self::Waiting(_) => "waiting for earlier work on the set to end".to_owned(),
             Self::Draining(drain) => drain.doing(),
+            Self::GivingBack(hook) => hook.doing(),
             Self::Shedding(shed) => shed.doing(),
             Self::Listening { .. } => "reading the alerts".to_owned(),
             Self::Checking(_) | Self::Investigating(_) | Self::Glancing | Self::Failing(_) => {

@@ -1,6 +1,7 @@
 //! Runs a program's tasks in order.
 
 mod doing;
+mod phase;
 mod recovery;
 mod steps;
 
@@ -8,7 +9,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::await_idle::{AwaitIdle, Covers, OnUpgrade};
-use crate::check::Check;
+use crate::first_look::FirstLook;
 use crate::fleet::Mode;
 use crate::forecast::{Forecast, Scope};
 use crate::goal::Goal;
@@ -20,7 +21,9 @@ use crate::progress::{Activity, Progress};
 use crate::report::Report;
 use crate::run::Run;
 use crate::step::{Action, Allowance, Answer, Next, Step};
+use crate::watch::Watch;
 use doing::Doing;
+pub(crate) use phase::{Phase, Retreat, Setback};
 
 /// One apply's rollout. Call [`Rollout::decide`] until it says `Done`.
 pub struct Rollout {
@@ -29,7 +32,8 @@ pub struct Rollout {
     doing: VecDeque<Doing>,
     task: Option<Task>,
     tasks: VecDeque<Task>,
-    allowance: Allowance,
+    phase: Phase,
+    watch: Watch,
     limits: Limits,
     report: Report,
 }
@@ -42,7 +46,7 @@ impl Rollout {
         let may_wake_azure = goal.mode != Mode::Manual && goal.writes.total() > 0;
         let listens = goal.strategy().checks().alerts && promise.tends_instances() && !promise.reverts;
         let covers = if promise.scope == Scope::Resume { Covers::Operation } else { Covers::RollingUpgrade };
-        let opening = [Doing::Waiting(AwaitIdle::new(OnUpgrade::Wait, covers)), Doing::Checking(Check::default())];
+        let opening = [Doing::Waiting(AwaitIdle::new(OnUpgrade::Wait, covers)), Doing::Checking(FirstLook::default())];
         let opening = opening.into_iter().filter(|_| is_judged || may_wake_azure);
         let mut run = Run::new(goal, ledger, promise);
         if run.may_release_own_change() && !tasks.contains(&Task::Move(Selection::Everyone)) {
@@ -55,7 +59,8 @@ impl Rollout {
             doing: listens.then_some(Doing::Listening { since: None }).into_iter().chain(opening).collect(),
             task: None,
             tasks,
-            allowance: Allowance::Apply,
+            phase: Phase::Forward,
+            watch: Watch::default(),
             limits: Limits::default(),
             report: Report::new(name),
         }
@@ -67,14 +72,22 @@ impl Rollout {
         loop {
             let Some(doing) = self.doing.front_mut() else {
                 if !self.start_next_task() {
-                    return Step::Done(Box::new(self.report.outcome(&mut self.run)));
+                    return Step::Done(Box::new(self.report.outcome(&mut self.run, &self.phase)));
                 }
                 continue;
             };
-            if let Some(Answer::Findings(findings)) = &mut answer {
-                self.report.note_findings(std::mem::take(findings));
+            if let (Some(Answer::Findings(findings)), Some(setback)) = (&mut answer, self.phase.setback_mut()) {
+                setback.cause.evidence.append(findings);
             }
-            match doing.decide(&mut self.run, answer.take()) {
+            let next = match self.watch.take(&mut self.run, &mut answer) {
+                Some(verdict @ Next::Failed(_)) => {
+                    doing.cut_short(&mut self.run, false);
+                    verdict
+                }
+                Some(poll) => poll,
+                None => doing.decide(&mut self.run, answer.take()),
+            };
+            match next {
                 Next::Ask(after, action) => return self.step(after, action),
                 Next::Finished => self.finish_step(),
                 Next::Failed(cause) => self.fail(cause),
@@ -87,24 +100,24 @@ impl Rollout {
         std::mem::take(&mut self.run.journal.untold)
     }
 
-    fn is_on_course(&self) -> bool {
-        matches!(self.allowance, Allowance::Apply | Allowance::Rollback)
-    }
-
-    fn step(&mut self, mut after: Duration, action: Action) -> Step {
+    fn step(&mut self, after: Duration, action: Action) -> Step {
         Activity::of(&action).into_iter().for_each(|activity| self.run.tell(activity));
+        let is_watched =
+            matches!((&self.phase, self.task), (Phase::Forward, Some(Task::Move(_) | Task::Surge | Task::Grow(_))));
+        let (mut after, action) =
+            if is_watched { self.watch.interpose(&self.run, after, action) } else { (after, action) };
+        let allowance = self.phase.allowance(self.task);
         // After Ctrl-C, a prompt return matters more than a few tokens.
-        if self.is_on_course() || self.allowance == Allowance::Tidy {
-            let pages = self.run.seen.as_ref().map_or(1, |fleet| fleet.list_pages);
-            after = self.limits.book(&action, pages, self.run.now.saturating_add(after)) - self.run.now;
+        if self.phase.is_on_course() || allowance == Allowance::Tidy {
+            after = self.limits.book(&action, self.run.list_pages(), self.run.now.saturating_add(after)) - self.run.now;
         }
-        let allowance = if matches!(action, Action::Investigate(_)) { Allowance::Inquiry } else { self.allowance };
+        let allowance = if matches!(action, Action::Investigate(_)) { Allowance::Inquiry } else { allowance };
         Step::Do { after, action, allowance }
     }
 
     /// Returns false if the program is over.
     fn start_next_task(&mut self) -> bool {
-        let is_on_course = self.is_on_course();
+        let is_on_course = self.phase.is_on_course();
         self.task = self.tasks.pop_front();
         let is_before_a_write = |task: &Task| matches!(task, Task::TakeOver | Task::Suspend | Task::Write(_));
         if is_on_course && !self.task.iter().chain(&self.tasks).any(is_before_a_write) {
@@ -123,8 +136,8 @@ impl Rollout {
     }
 
     fn finish_step(&mut self) {
-        match (self.doing.pop_front(), self.allowance) {
-            (Some(Doing::Glancing), Allowance::Rollback) => self.turn_back(),
+        match (self.doing.pop_front(), &self.phase) {
+            (Some(Doing::Glancing), Phase::Back(_)) => self.turn_back(),
             (Some(Doing::Glancing), _) => self.halt(None),
             (Some(Doing::Waiting(_)), _) if self.task == Some(Task::Suspend) => {
                 self.run.fresh_from = self.run.now + READ_LAG;

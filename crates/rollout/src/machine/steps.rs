@@ -1,32 +1,25 @@
 //! The steps that each task comes to, as things stand when its turn comes.
 
-use super::{Doing, Rollout};
+use super::{Doing, Phase, Rollout};
 use crate::await_idle::{AwaitIdle, Covers, OnUpgrade};
 use crate::batches::Batches;
 use crate::fleet::Mode;
 use crate::forecast::Scope;
+use crate::gate::{Drain, GiveBack, Permit};
 use crate::goal::Resizing;
-use crate::hooks::Drain;
 use crate::ledger::{Event, Work};
 use crate::program::{Selection, Task};
 use crate::run::{AzureTurn, Custody, Run};
 use crate::set_request::SetRequest;
 use crate::shed::Shed;
-use crate::step::{Allowance, Cause, Direction, Fault, Order};
+use crate::step::{Cause, Direction, Fault, Order};
 use crate::survey::Survey;
 
 impl Rollout {
     /// A task with nothing to do, as the ledger now stands, has no steps.
     pub(super) fn steps_of(&mut self, task: Task) -> Vec<Doing> {
-        let is_on_course = self.is_on_course();
+        let (is_on_course, is_forward) = (self.phase.is_on_course(), matches!(self.phase, Phase::Forward));
         let run = &mut self.run;
-        if !is_on_course {
-            self.allowance = match task {
-                Task::StartOwed => Allowance::Restart,
-                Task::Shed => Allowance::Tidy,
-                _ => Allowance::Restore,
-            };
-        }
         let order = match task {
             Task::TakeOver => (run.custody == Custody::Usual).then_some(Order::ManualMode),
             Task::DrainAll => {
@@ -44,7 +37,13 @@ impl Rollout {
                 return vec![Doing::Shedding(Shed::new(None, 0))];
             }
             Task::Surge => surge(run),
-            Task::Grow(count) => Some(Order::Grow(count + run.ledger.surplus())),
+            Task::Grow(count) => {
+                let raised = count + run.ledger.surplus();
+                run.leg.cohorts.expect_newcomers(raised.saturating_sub(run.ledger.count()));
+                run.ledger.record(Event::Growing(count));
+                Some(Order::Grow(raised))
+            }
+            Task::GiveBack => return GiveBack::of(run).map(Doing::GivingBack).into_iter().collect(),
             Task::Shed if run.ledger.leavers().next().is_none() && run.ledger.surplus() == 0 => None,
             Task::Shed => return vec![Doing::Shedding(Shed::new(None, if is_on_course { 0 } else { stand_ins(run) }))],
             Task::HandBack if run.leg.goal.takeover.is_none_or(|takeover| takeover.last == Mode::Manual) => {
@@ -54,7 +53,7 @@ impl Rollout {
             // Whether that work delivers the model is not known yet.
             Task::HandBack if !is_on_course && run.ledger.movable().any(|(_, it)| it.has_work_under_way()) => None,
             Task::HandBack if run.may_hand_over() => Some(Order::RestoreMode),
-            Task::HandBack if self.allowance != Allowance::Apply => None,
+            Task::HandBack if !is_forward => None,
             Task::HandBack => {
                 let text = "Instances that the plan did not mean to move lack the model, and Azure would move them.";
                 return vec![Doing::Failing(Cause::new(Fault::Stale, text.to_owned()))];
@@ -67,7 +66,7 @@ impl Rollout {
             Task::Deallocate => {
                 run.begin();
                 run.ledger.record(Event::Stopping);
-                Some(Order::Deallocate)
+                Permit::for_stop(run).map(Order::Deallocate)
             }
             Task::Write(stage) => Some(Order::Write { direction: run.leg.direction, stage }),
             Task::StartOwed => {
@@ -76,8 +75,7 @@ impl Rollout {
                     .ledger
                     .records()
                     .filter(|(id, it)| it.start_owed && it.stays() && !survey.in_dead_zones.contains(id));
-                let owed: Vec<String> = owed.map(|(id, _)| id.to_owned()).collect();
-                (!owed.is_empty()).then_some(Order::Instances(Work::Start, owed))
+                Permit::for_start(run, owed.map(|(id, _)| id.to_owned())).map(|it| Order::Instances(Work::Start, it))
             }
             Task::StartOsUpgrade => run.ledger.owes_os_upgrade().then_some(Order::StartOsUpgrade),
             Task::Move(Selection::Down) if !is_azures_turn(run) => None,
@@ -88,9 +86,7 @@ impl Rollout {
                 let has_missing_instances = run.ledger.is_short() && run.leg.goal.writes.total() == 0;
                 (is_azures_turn(run) || has_missing_instances).then_some(Order::Rewrite)
             }
-            Task::Restore if run.may_hand_over() || self.allowance == Allowance::Apply => {
-                Some(Order::AutomaticOsUpgrade(true))
-            }
+            Task::Restore if run.may_hand_over() || is_forward => Some(Order::AutomaticOsUpgrade(true)),
             Task::Restore => None,
         };
         order.map(|order| Doing::Requesting(SetRequest::new(order, run))).into_iter().collect()
@@ -106,6 +102,7 @@ fn surge(run: &mut Run) -> Option<Order> {
         return None;
     }
     run.ledger.record(Event::Surging(run.leg.goal.surge));
+    run.leg.cohorts.expect_newcomers(run.leg.goal.surge);
     Some(Order::Grow(run.ledger.count() + run.leg.goal.surge))
 }
 

@@ -1,19 +1,20 @@
 //! The error of a failed rollout: what happened, where things stand, what to do next.
 
-use super::{Failure, Report};
+use super::Report;
 use crate::fleet::Mode;
 use crate::forecast::{Disruption, WayBack};
 use crate::goal::{Goal, OsUpgrades};
 use crate::ledger::Blame;
-use crate::outcome::{End, Message};
+use crate::machine::{Retreat, Setback};
+use crate::outcome::Message;
 use crate::program::Task;
 use crate::run::{Commitment, Custody, Leg, Run, Switch};
 use crate::step::{Direction, Fault};
 use crate::wording::{count, instances};
 
 impl Report {
-    pub(super) fn failure_message(&self, failure: &Failure, end: End, run: &Run) -> Message {
-        let (name, forward) = (&self.name, self.forward.as_ref().unwrap_or(&run.leg));
+    pub(super) fn failure_message(&self, failure: &Setback, forward: &Leg, run: &Run) -> Message {
+        let name = &self.name;
         let has_begun = forward.commitment > Commitment::None;
         let mut summary = match (failure.cause.fault, has_begun) {
             (Fault::Interrupted, _) => format!("Rollout of {name} was interrupted"),
@@ -27,13 +28,12 @@ impl Report {
         }
         let mut lines = vec![failure.cause.text.clone()];
         lines.extend(failure.standing.iter().cloned());
-        if let (Some(counts), true) = (lines[1..].last_mut(), self.forward.is_some() || self.rollback_failure.is_some())
-        {
+        if let (Some(counts), Retreat::Begun(_) | Retreat::Failed(..)) = (lines[1..].last_mut(), &failure.retreat) {
             counts.insert_str(0, "Before the rollback: ");
         }
         lines.splice(1..1, failure.cause.evidence.iter().cloned());
-        match (&self.rollback_failure, end) {
-            (Some(cause), _) => {
+        match &failure.retreat {
+            Retreat::Failed(_, cause) => {
                 summary += ", and its rollback did not finish";
                 let model = match (run.leg.direction, run.leg.commitment) {
                     (Direction::Back, Commitment::Unsure | Commitment::Changed) => {
@@ -45,21 +45,31 @@ impl Report {
                 lines.extend(cause.evidence.iter().cloned().chain([model.to_owned()]));
                 lines.push("Revert the change and apply to finish going back, or fix it and apply.".to_owned());
             }
-            (None, End::RolledBack) => {
+            Retreat::Begun(_) => {
                 summary += " and was rolled back";
                 let is_well =
                     run.ledger.movable().all(|(id, record)| !record.is_sick() || run.down_before.contains(id));
+                let next = match failure.cause.fault {
+                    fault if fault.condemns() || fault == Fault::Unproven => {
+                        "Fix it and apply again, or revert it.".to_owned()
+                    }
+                    _ => format!(
+                        "It had no proof yet, so it was not left for new instances to get. {}",
+                        advice(failure, forward, run)
+                    ),
+                };
                 let health = if is_well { " and healthy" } else { ", but not all are healthy" };
                 lines.push(format!(
                     "The set has its previous model again, and the instances that had moved are back on it{health}. \
                      Data on a reimaged OS disk does not come back.\n\
-                     The change is still pending. Fix it and apply again, or revert it."
+                     The change is still pending. {next}"
                 ));
             }
-            (None, _) => {
-                lines.extend(self.way_back.and_then(no_way_back).map(|why| format!("Nothing was rolled back: {why}.")));
+            Retreat::Closed(way_back) => {
+                lines.extend(no_way_back(*way_back).map(|why| format!("Nothing was rolled back: {why}.")));
                 lines.push(advice(failure, forward, run));
             }
+            Retreat::None => lines.push(advice(failure, forward, run)),
         }
         if let Some(cause) = &self.wind_up_failure {
             lines.extend([&cause.text].into_iter().chain(&cause.evidence).cloned());
@@ -75,7 +85,7 @@ fn leftovers(goal: &Goal, run: &Run) -> Vec<String> {
     let mut add = |wanted: bool, line: &str| lines.extend(wanted.then(|| line.to_owned()));
     let is_off = run.ledger.records().any(|(_, record)| record.start_owed) && goal.writes.while_stopped > 0;
     add(is_off, "Instances may still be deallocated. The next apply starts them.");
-    let is_unmoved = |id: &&str| run.ledger.get(id).is_some() && !run.leg.sent.iter().any(|(sent, _)| sent == id);
+    let is_unmoved = |id: &&str| run.ledger.get(id).is_some() && !run.leg.has_worked_on(id);
     let drained: Vec<&str> = run.drained.iter().map(String::as_str).filter(is_unmoved).collect();
     add(!drained.is_empty(), &format!("Drained and not moved: {}.", instances(drained)));
     let surplus = count(run.ledger.surplus(), "extra instance");
@@ -102,7 +112,7 @@ fn no_way_back(way_back: WayBack) -> Option<String> {
     })
 }
 
-fn advice(failure: &Failure, leg: &Leg, run: &Run) -> String {
+fn advice(failure: &Setback, leg: &Leg, run: &Run) -> String {
     let has_begun = leg.commitment > Commitment::None;
     let is_proven = run.ledger.is_at_baseline() && run.ledger.has_proven_baseline();
     let text = match failure.cause.fault {
@@ -134,6 +144,13 @@ fn advice(failure: &Failure, leg: &Leg, run: &Run) -> String {
             "They were down before this change reached them, and do not run it. Every other instance does. Apply again \
              once they or their zone are back, or at once if the change is what they need. Deleting or protecting them \
              ends it too."
+        }
+        Fault::Untried => "Apply again once the set has instances that are left alone for long enough to try it.",
+        Fault::Outage => {
+            "The change was not blamed. Repair or delete those instances, or wait for them, and apply again."
+        }
+        Fault::Unproven if !run.down_before.iter().any(|id| run.ledger.get(id).is_some()) => {
+            "They fell ill during this apply, before the change had reached them. Fix the cause and apply again."
         }
         Fault::Unproven => {
             "They were down before this change too, and it has not cured them. Fix the cause and apply again."

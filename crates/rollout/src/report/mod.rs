@@ -3,121 +3,72 @@
 mod message;
 
 use crate::fleet::Role;
-use crate::forecast::{Scope, WayBack};
-use crate::goal::{Goal, NewModel};
+use crate::forecast::Scope;
+use crate::goal::NewModel;
 use crate::ledger::{Blame, Duty, Event, Possession, Record, Standing, Work};
+use crate::machine::{Phase, Retreat};
 use crate::outcome::{End, Message, Outcome, SetName};
-use crate::program::Task;
 use crate::progress::Activity;
-use crate::run::{Commitment, Custody, Leg, Run};
+use crate::run::{Commitment, Custody, Run};
 use crate::step::{Cause, Direction, Fault};
 use crate::survey::Survey;
 use crate::wording::{ailments, instances};
 
 pub(crate) struct Report {
     name: SetName,
-    failure: Option<Failure>,
-    /// The leg that failed, once a rollback has taken its place.
-    forward: Option<Leg>,
-    rollback_failure: Option<Cause>,
     wind_up_failure: Option<Cause>,
-    /// Why the rollback that was asked for did not begin.
-    pub way_back: Option<WayBack>,
     is_held: bool,
     warnings: Vec<Message>,
 }
 
-struct Failure {
-    cause: Cause,
-    task: Option<Task>,
-    batch: Option<(usize, usize)>,
-    /// How the instances stood, before any rollback.
-    standing: Vec<String>,
+/// How the instances stand after this `fault`, in a sentence or two.
+pub(crate) fn standing(run: &Run, fault: Fault) -> Vec<String> {
+    let Some(fleet) = &run.seen else { return Vec::new() };
+    if run.leg.commitment < Commitment::Begun || run.leg.promise.scope == Scope::Write {
+        return Vec::new();
+    }
+    let (ledger, reimages) = (&run.ledger, run.leg.goal.strategy().reimages());
+    let having = |wanted: &dyn Fn(&Record) -> bool| ledger.movable().filter(|(_, it)| it.stays() && wanted(it)).count();
+    let is_upgraded = |record: &Record| matches!(record.possession, Possession::Has | Possession::Spared);
+    let unreimaged = having(&|record| is_upgraded(record) && reimages && ledger.needs(record, Work::Reimage));
+    let total = ledger.records().filter(|(_, record)| record.stays()).count();
+    let mut text = format!("Instances on the new model: {} of {total}.", having(&is_upgraded) - unreimaged);
+    for (number, label) in [
+        (having(&|record| record.possession == Possession::Lacks), "On an earlier model"),
+        (unreimaged, "Waiting for a reimage"),
+        (having(&|record| record.possession == Possession::Unknown), "Model not known"),
+        (total - having(&|_| true), "Protected"),
+        (fleet.capacity.saturating_sub(fleet.instances.len()), "Not created"),
+    ] {
+        if number > 0 {
+            text += &format!(" {label}: {number}.");
+        }
+    }
+    let ailing = Survey::new(run).ailing();
+    let is_unsaid = fault == Fault::Azure && !ailing.is_empty();
+    is_unsaid.then(|| ailments(&ailing, "", "")).into_iter().chain([text]).collect()
 }
 
 impl Report {
     pub fn new(name: SetName) -> Self {
-        let (failure, forward, rollback_failure, wind_up_failure, way_back, warnings) = Default::default();
-        Self { name, failure, forward, rollback_failure, wind_up_failure, way_back, is_held: false, warnings }
-    }
-
-    pub fn note_failure(&mut self, cause: Cause, task: Option<Task>, run: &Run) {
-        let is_in_a_batch =
-            matches!(task, Some(Task::Move(_))) && !matches!(cause.fault, Fault::Unreachable | Fault::Unproven);
-        self.failure =
-            Some(Failure { cause, task, batch: run.leg.batch.filter(|_| is_in_a_batch), standing: Vec::new() });
-    }
-
-    pub fn note_findings(&mut self, findings: Vec<String>) {
-        if let Some(failure) = &mut self.failure {
-            failure.cause.evidence.extend(findings);
-        }
-    }
-
-    pub fn failed_task(&self) -> Option<Task> {
-        self.failure.as_ref()?.task
-    }
-
-    /// Whether it has stopped for good, and not for want of time or at the user's wish.
-    pub fn has_halted_for_cause(&self) -> bool {
-        let forward = self.failure.as_ref().map(|failure| &failure.cause).filter(|_| self.forward.is_none());
-        let last = self.rollback_failure.as_ref().or(forward);
-        last.is_some_and(|cause| !matches!(cause.fault, Fault::Interrupted | Fault::TimedOut))
-    }
-
-    pub fn note_turning_back(&mut self, forward: Leg) {
-        self.forward = Some(forward);
-    }
-
-    pub fn note_rollback_failure(&mut self, cause: Cause) {
-        self.rollback_failure = Some(cause);
+        Self { name, wind_up_failure: None, is_held: false, warnings: Vec::new() }
     }
 
     pub fn note_wind_up_failure(&mut self, cause: Cause) {
         self.wind_up_failure = Some(cause);
     }
 
-    /// Azure has just failed to start instances, so there is no use in asking again.
-    pub fn is_about_a_start(&self) -> bool {
-        self.failure.as_ref().is_some_and(|it| it.task == Some(Task::StartOwed) && it.cause.fault == Fault::Request)
-    }
-
-    pub fn forward_goal<'a>(&'a self, run: &'a Run) -> &'a Goal {
-        &self.forward.as_ref().unwrap_or(&run.leg).goal
-    }
-
-    pub fn note_standing(&mut self, run: &Run) {
-        let (Some(failure), Some(fleet)) = (&mut self.failure, &run.seen) else { return };
-        if run.leg.commitment < Commitment::Begun || run.leg.promise.scope == Scope::Write {
-            return;
-        }
-        let (ledger, reimages) = (&run.ledger, run.leg.goal.strategy().reimages());
-        let having =
-            |wanted: &dyn Fn(&Record) -> bool| ledger.movable().filter(|(_, it)| it.stays() && wanted(it)).count();
-        let is_upgraded = |record: &Record| matches!(record.possession, Possession::Has | Possession::Spared);
-        let unreimaged = having(&|record| is_upgraded(record) && reimages && ledger.needs(record, Work::Reimage));
-        let total = ledger.records().filter(|(_, record)| record.stays()).count();
-        let mut text = format!("Instances on the new model: {} of {total}.", having(&is_upgraded) - unreimaged);
-        for (number, label) in [
-            (having(&|record| record.possession == Possession::Lacks), "On an earlier model"),
-            (unreimaged, "Waiting for a reimage"),
-            (having(&|record| record.possession == Possession::Unknown), "Model not known"),
-            (total - having(&|_| true), "Protected"),
-            (fleet.capacity.saturating_sub(fleet.instances.len()), "Not created"),
-        ] {
-            if number > 0 {
-                text += &format!(" {label}: {number}.");
-            }
-        }
-        let ailing = Survey::new(run).ailing();
-        let is_unsaid = failure.cause.fault == Fault::Azure && !ailing.is_empty();
-        failure.standing = is_unsaid.then(|| ailments(&ailing, "", "")).into_iter().chain([text]).collect();
-    }
-
     /// Every task of the leg is done.
     pub fn note_finished(&mut self, run: &mut Run) {
         if run.custody == Custody::Usual {
             run.ledger.record(Event::ModeSettled);
+        }
+        if let Some(error) =
+            run.old_errors.first().filter(|_| run.ledger.records().any(|(_, it)| it.has_failed_to_come_up()))
+        {
+            let summary = format!("Azure repeated an instance's earlier error for {}", self.name.with_group());
+            let detail = format!("{error}\nThe write took effect. Reimage or delete the instances that have failed.");
+            self.warnings.push(Message { summary, detail });
         }
         if run.leg.promise.scope == Scope::Write {
             return;
@@ -143,6 +94,22 @@ impl Report {
             let rules: Vec<String> = rules.iter().map(|rule| format!("{rule:?}")).collect();
             let detail = format!("The change was not blamed for what was firing already: {}.", rules.join(", "));
             self.warnings.push(Message { summary: format!("Alerts were firing before the rollout of {name}"), detail });
+        }
+        if run.lacks_proof() && !is_held && !ledger.is_at_baseline() {
+            let detail = "No instance has run it: the set has none, or they are all protected or off. New instances will \
+                get it with no gate before them, so add a few first, and check those.";
+            self.warnings.push(Message {
+                summary: format!("Nothing has tried the change to {name}"),
+                detail: detail.to_owned(),
+            });
+        }
+        let cohorts = &run.leg.cohorts;
+        let casualties = cohorts.changed().filter(|(_, it)| it.is_judged && it.casualty.is_some() && run.is_trying());
+        let account = cohorts.account(casualties.map(|(id, _)| id), run.now);
+        if !account.is_empty() {
+            let detail =
+                format!("{account} Other instances have run the change for longer and are well, so it was not blamed.");
+            self.warnings.push(Message { summary: format!("Instances fell ill during the rollout of {name}"), detail });
         }
         let mut warn = |summary: &str, advice: &str, named: Vec<&str>| {
             if !named.is_empty() {
@@ -201,8 +168,8 @@ impl Report {
         );
     }
 
-    pub fn outcome(&mut self, run: &mut Run) -> Outcome {
-        let forward = self.forward.as_ref().unwrap_or(&run.leg);
+    pub fn outcome(&mut self, run: &mut Run, phase: &Phase) -> Outcome {
+        let forward = phase.forward_leg(&run.leg);
         let NewModel { changes_secrets, restores_secrets, .. } = forward.goal.change;
         let is_sent = matches!(run.leg.commitment, Commitment::Unsure | Commitment::Changed);
         let is_half_written = is_sent && run.leg.accepted < run.leg.goal.writes.total();
@@ -210,10 +177,10 @@ impl Report {
             run.ledger.record(Event::Unconfirmed);
         }
         let has_turned = run.leg.direction == Direction::Back;
-        let end = match &self.failure {
+        let end = match phase.setback().map(|setback| &setback.retreat) {
             None if self.is_held => End::Held,
             None => End::Finished,
-            Some(_) if has_turned && self.rollback_failure.is_none() => End::RolledBack,
+            Some(Retreat::Begun(_)) => End::RolledBack,
             Some(_) => End::Halted,
         };
         let accepted = (forward.accepted > 0 || forward.commitment == Commitment::Changed).then_some(forward.accepted);
@@ -227,7 +194,7 @@ impl Report {
             end,
             accepted,
             went_back: has_turned && run.leg.commitment == Commitment::Changed,
-            failure: self.failure.as_ref().map(|failure| self.failure_message(failure, end, run)),
+            failure: phase.setback().map(|setback| self.failure_message(setback, phase.forward_leg(&run.leg), run)),
             warnings: std::mem::take(&mut self.warnings),
             ledger: std::mem::take(&mut run.ledger),
         }

@@ -180,12 +180,13 @@ impl<'a> Executor<'a> {
                     |id: &String| HookFailure { instance: id.clone(), how: "failed".into(), last_lines: "".into() };
                 Answer::HookFailures(instances.iter().filter(|_| fails).map(failure).collect())
             }
+            Action::PollHook => panic!("no hook here takes any time"),
             Action::Investigate(_) => Answer::Findings(Vec::new()),
             Action::Send(Order::Instances(work, instances)) => {
                 match work {
                     Work::Upgrade => self.note(Deed::Upgrade, instances),
                     Work::Reimage => self.note(Deed::Reimage, instances),
-                    Work::Start => {}
+                    Work::Restart | Work::Start => {}
                 }
                 let ids = self.operation.insert(instances.iter().map(|id| id.parse().unwrap()).collect());
                 self.azure.begin(*work, ids);

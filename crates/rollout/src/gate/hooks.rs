@@ -1,8 +1,8 @@
 //! What follows from the answers of `before_instance` and `after_instance`.
 
-use crate::ledger::{Event, Record};
+use crate::ledger::{Condition, Event, Record};
 use crate::run::Run;
-use crate::step::{Action, Answer, Cause, Fault, Hook, HookFailure, Next};
+use crate::step::{Action, Answer, Cause, Direction, Fault, Hook, HookFailure, Next};
 use crate::wording;
 
 /// Each failure comes with the hook's last lines, so more would bury the advice.
@@ -14,7 +14,8 @@ pub(crate) struct Drain(Vec<String>);
 impl Drain {
     /// `None` if there is no hook, or none of `instances` needs it: one that is off serves nobody.
     pub fn of<'a>(run: &Run, instances: impl IntoIterator<Item = &'a str>) -> Option<Drain> {
-        let serves = |id: &&str| !run.drained.contains(*id) && !run.ledger.get(id).is_none_or(Record::is_off);
+        let is_drained = |id: &str| run.drained.contains(id) && !run.half_drained.contains(id);
+        let serves = |id: &&str| !is_drained(id) && !run.ledger.get(id).is_none_or(Record::is_off);
         let wanted: Vec<String> = instances.into_iter().filter(serves).map(str::to_owned).collect();
         (run.leg.goal.strategy().checks().before_instance && !wanted.is_empty()).then_some(Drain(wanted))
     }
@@ -28,14 +29,22 @@ impl Drain {
         for id in self.0.iter().filter(|id| !has_failed(id, failures)) {
             run.ledger.record(Event::Drained(id));
             run.drained.insert(id.clone());
+            run.half_drained.remove(id);
         }
         cause(Fault::Drain, Hook::Before, failures)
+    }
+
+    /// The hook was ended before it had finished, so its instances may be out of service.
+    pub fn may_have_drained(&self, run: &mut Run) {
+        self.conclude(run, &[]);
+        run.half_drained.extend(self.0.iter().cloned());
     }
 
     /// For a drain that is a step of its own.
     pub fn decide(&self, run: &mut Run, answer: Option<Answer>) -> Next {
         match answer {
             None => self.ask(run),
+            Some(Answer::Running) => Next::now(Action::PollHook),
             Some(Answer::HookFailures(failures)) => self.conclude(run, &failures).map_or(Next::Finished, Next::Failed),
             Some(other) => Next::refused("run before_instance", other),
         }
@@ -46,9 +55,41 @@ impl Drain {
     }
 }
 
+/// One run of `after_instance` after a halt, for the instances that were drained and then not moved.
+pub(crate) struct GiveBack(Vec<String>);
+
+impl GiveBack {
+    /// `None` if there is no hook or no such instance. One that is not healthy is better left out of service.
+    pub fn of(run: &Run) -> Option<GiveBack> {
+        let is_well = |id: &str| run.ledger.get(id).is_some_and(|record| record.condition == Condition::Healthy);
+        let is_unmoved = |id: &&String| is_well(id) && !run.leg.has_worked_on(id);
+        let wanted: Vec<String> = run.drained.iter().filter(is_unmoved).cloned().collect();
+        (run.leg.goal.strategy().checks().after_instance && !wanted.is_empty()).then_some(GiveBack(wanted))
+    }
+
+    pub fn decide(&self, run: &mut Run, answer: Option<Answer>) -> Next {
+        match answer {
+            None => Next::now(Action::RunHook(Hook::After, Direction::Back, self.0.clone())),
+            Some(Answer::Running) => Next::now(Action::PollHook),
+            Some(Answer::HookFailures(failures)) => {
+                run.drained.retain(|id| !self.0.contains(id) || has_failed(id, &failures));
+                cause(Fault::Verification, Hook::After, &failures).map_or(Next::Finished, Next::Failed)
+            }
+            Some(other) => Next::refused("run after_instance", other),
+        }
+    }
+
+    pub fn doing(&self) -> String {
+        format!("running after_instance for {}", wording::instances(self.0.iter().map(String::as_str)))
+    }
+}
+
 /// Takes in a run of `after_instance` for `instances`.
 pub(crate) fn verify(run: &mut Run, instances: &[String], failures: &[HookFailure]) -> Option<Cause> {
-    instances.iter().filter(|id| !has_failed(id, failures)).for_each(|id| run.ledger.record(Event::Verified(id)));
+    for id in instances.iter().filter(|id| !has_failed(id, failures)) {
+        run.ledger.record(Event::Verified(id));
+        run.drained.remove(id);
+    }
     cause(Fault::Verification, Hook::After, failures)
 }
 

@@ -7,29 +7,28 @@ use crate::fleet::{Fleet, Mode, Who};
 use crate::forecast::{Disruption, WayBack};
 use crate::foresight::{Fate, reassess};
 use crate::ledger::Duty;
-use crate::pace::HEALTH_LAG;
 use crate::run::Run;
 use crate::step::{Answer, Cause, Fault, Next};
 use crate::wording;
 
 #[derive(Default)]
-pub(crate) enum Check {
+pub(crate) enum FirstLook {
     #[default]
-    FirstLook,
+    Due,
     /// The first came so soon after a write or after work that it may have lagged.
-    SecondLook,
+    Repeated,
 }
 
-impl Check {
+impl FirstLook {
     pub fn decide(&mut self, run: &mut Run, answer: Option<Answer>) -> Next {
         let fleet = match answer {
             None => return run.look(Duration::ZERO, whose_health(run)),
             Some(Answer::Fleet(fleet)) => fleet,
             Some(other) => return Next::refused("read the scale set's instances", other),
         };
-        if matches!(self, Self::FirstLook) && run.ledger.could_be_misled_by(&fleet) {
-            *self = Self::SecondLook;
-            return run.look(HEALTH_LAG, whose_health(run));
+        if matches!(self, Self::Due) && run.ledger.could_be_misled_by(&fleet) {
+            *self = Self::Repeated;
+            return run.look(fleet.delays.lag, whose_health(run));
         }
         let is_overtaken = run.ledger.is_overtaken_by(&fleet.model, &run.leg.goal.extensions);
         take_in(run, *fleet);
@@ -51,8 +50,10 @@ fn whose_health(run: &Run) -> Who {
 
 fn take_in(run: &mut Run, fleet: Fleet) {
     run.see(fleet);
-    let down = run.ledger.movable().filter(|(_, record)| record.is_sick());
-    run.down_before = down.map(|(id, _)| id.to_owned()).collect();
+    let those = |is_sick: bool| {
+        run.ledger.movable().filter(|(_, record)| record.is_sick() == is_sick).map(|(id, _)| id.to_owned()).collect()
+    };
+    (run.down_before, run.well_before) = (those(true), those(false));
 }
 
 /// What the program would now do beyond its forecast. Our own batches can leave an instance out, and do so with one

@@ -1,0 +1,212 @@
+//! The instances that have the change and those that do not, followed from look to look.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::subject::{Casualty, Course, Origin, Reading, Subject};
+use crate::fleet::{Ailment, Fleet, Health, Instance};
+use crate::ledger::{Blame, Condition, Ledger, Record};
+use crate::pace::WATCH;
+use crate::strategy::Strategy;
+use crate::wording;
+
+/// A look between sweeps reads at most this many healthy instances, because on a Flexible set each costs a request.
+const MOST_WATCHED: usize = 25;
+/// These many of them are always the ones that have run the change longest, where a late fault shows first.
+const ELDEST_WATCHED: usize = 5;
+
+#[derive(Default)]
+pub(crate) struct Cohorts {
+    /// Deleted instances stay here: being deleted does not undo what an instance has shown.
+    changed: BTreeMap<String, Subject>,
+    /// The instances without the change that have been healthy in this apply, and whether each still is.
+    control: BTreeMap<String, bool>,
+    /// How many of the next newcomers are ones that we asked for.
+    asked_for: usize,
+    /// The greatest age at which an instance was still unwell and then turned healthy. `None` until one has.
+    slowest_start: Option<Duration>,
+    has_looked: bool,
+    is_new_set: bool,
+}
+
+impl Cohorts {
+    /// `ledger` has just observed `fleet`.
+    pub fn take_in(&mut self, ledger: &Ledger, fleet: &Fleet, strategy: Strategy, now: Duration) {
+        // Overprovisioning builds spare instances and deletes them, whatever their health.
+        let has_spares = fleet.counted().count() > fleet.capacity;
+        let usual_start = self.slowest_start.map(|slowest| slowest + 2 * WATCH);
+        let listed: BTreeMap<&str, (&Instance, &Record)> =
+            fleet.members().filter_map(|it| Some((it.id.as_str(), (it, ledger.get(&it.id)?)))).collect();
+        self.control.retain(|id, _| listed.contains_key(id.as_str()));
+        for (id, subject) in self.changed.iter_mut().filter(|(id, _)| !listed.contains_key(id.as_str())) {
+            subject.note(Reading::Deleted, None, usual_start, now);
+            self.control.remove(id);
+        }
+        for (id, (instance, record)) in listed {
+            let reading = reading(ledger, fleet, (instance, record), strategy);
+            if !self.changed.contains_key(id) && !ledger.has_everything(record) && !record.is_judged() {
+                self.note_control(id, record);
+                continue;
+            }
+            let is_judged = record.is_judged() || self.is_new_set;
+            let subject = self.subject(id, record, now);
+            (subject.is_judged, subject.zone) = (is_judged, record.zone.clone());
+            let reading = match reading {
+                Some(Reading::Ailing(_)) if has_spares && record.blame == Blame::Born && subject.lapses == 0 => {
+                    Reading::Ailing(Ailment::Initializing)
+                }
+                Some(reading) => reading,
+                None => continue,
+            };
+            let start = match (subject.course, reading) {
+                _ if subject.casualty.is_some() || !subject.is_judged => None,
+                (Course::Starting { ailment, .. }, Reading::Healthy) if !ailment.is_passing() => Some(subject.age),
+                (_, Reading::Healthy) => Some(Duration::ZERO),
+                _ => None,
+            };
+            let age = fleet.as_of.zip(instance.provisioned).map(|(now, then)| now.since(then));
+            subject.note(reading, age, usual_start, now);
+            self.slowest_start = self.slowest_start.max(start);
+        }
+        if self.is_control_down() {
+            self.changed.values_mut().for_each(|subject| subject.forgive_lapse(now));
+        }
+        self.has_looked = true;
+    }
+
+    /// The same for a set that has just been created, all of whose instances answer for its model.
+    pub fn take_in_new_set(&mut self, ledger: &Ledger, fleet: &Fleet, strategy: Strategy, now: Duration) {
+        self.is_new_set = true;
+        self.take_in(ledger, fleet, strategy, now);
+    }
+
+    /// Azure has accepted our work on this instance, which `was_serving` until then.
+    pub fn note_work(&mut self, id: &str, was_serving: bool, now: Duration) {
+        let origin = if was_serving { Origin::Taken } else { Origin::Spare };
+        let subject = self.changed.entry(id.to_owned()).or_insert_with(|| Subject::new(origin, now));
+        if subject.origin != Origin::Taken {
+            subject.origin = origin;
+        }
+        subject.note_our_work(now);
+        self.control.remove(id);
+    }
+
+    /// We are about to ask for this many new instances.
+    pub fn expect_newcomers(&mut self, count: usize) {
+        self.asked_for += count;
+    }
+
+    /// We are deleting this instance ourselves, so its going is no news.
+    pub fn dismiss(&mut self, id: &str) {
+        self.changed.remove(id);
+    }
+
+    pub(super) fn note_second_try(&mut self, id: &str, ailment: Ailment) {
+        if let Some(subject) = self.changed.get_mut(id) {
+            subject.casualty.get_or_insert(Casualty { ailment, age: Duration::ZERO, fate: None });
+            subject.has_had_second_try = true;
+        }
+    }
+
+    pub fn changed(&self) -> impl Iterator<Item = (&str, &Subject)> {
+        self.changed.iter().map(|(id, subject)| (id.as_str(), subject))
+    }
+
+    pub(super) fn get(&self, id: &str) -> Option<&Subject> {
+        self.changed.get(id)
+    }
+
+    /// The instances that run the change and are healthy, each with the time since which it has been. One that keeps
+    /// lapsing would never finish a soak, and proves nothing.
+    pub fn witnesses(&self) -> impl Iterator<Item = (&Subject, Duration)> {
+        self.changed.values().filter(|subject| subject.lapses < 2).filter_map(|subject| match subject.course {
+            Course::Healthy { since } => Some((subject, since)),
+            _ => None,
+        })
+    }
+
+    /// The witnesses that have been healthy for less than `soak`.
+    pub fn unsoaked(&self, soak: Duration, now: Duration) -> BTreeSet<String> {
+        let is_young = |subject: &Subject| matches!(subject.course, Course::Healthy { since } if now < since + soak);
+        self.changed().filter(|(_, subject)| is_young(subject)).map(|(id, _)| id.to_owned()).collect()
+    }
+
+    /// The instances that had the change and were deleted, evicted or protected while nothing was wrong with them.
+    pub fn departed(&self) -> impl Iterator<Item = (&str, &Subject)> {
+        let has_left = |subject: &Subject| matches!(subject.course, Course::Away | Course::Deleted);
+        self.changed().filter(move |(_, subject)| has_left(subject) && subject.is_judged && subject.casualty.is_none())
+    }
+
+    /// Most of the instances that never got the change have fallen ill too, so the cause probably lies elsewhere.
+    pub(super) fn is_control_down(&self) -> bool {
+        let down = self.control.values().filter(|is_healthy| !**is_healthy).count();
+        down >= 2 && 2 * down > self.control.len()
+    }
+
+    /// Whom the next look should read: whoever is not yet healthy, the eldest, and those read longest ago.
+    pub fn watched(&self) -> BTreeSet<String> {
+        let present = self.changed().filter(|(_, it)| !matches!(it.course, Course::Away | Course::Deleted));
+        let (mut healthy, unsettled): (Vec<_>, Vec<_>) =
+            present.partition(|(_, subject)| matches!(subject.course, Course::Healthy { .. }));
+        healthy.sort_by_key(|(_, subject)| (subject.read_at.as_millis() as i128) - (subject.age.as_millis() as i128));
+        if let Some(others) = healthy.get_mut(ELDEST_WATCHED..) {
+            others.sort_by_key(|(_, subject)| subject.read_at);
+        }
+        // A lapse is judged beside the instances without the change, so a sample of those is read while one lasts.
+        let has_lapse = unsettled.iter().any(|(_, subject)| matches!(subject.course, Course::Lapsed { .. }));
+        let control = self.control.keys().filter(|_| has_lapse || self.is_control_down()).cloned();
+        let changed = unsettled.into_iter().chain(healthy.into_iter().take(MOST_WATCHED));
+        changed.map(|(id, _)| id.to_owned()).chain(control).collect()
+    }
+
+    /// What has happened to these instances, with one sentence for all that fared alike.
+    pub fn account<'a>(&self, ids: impl IntoIterator<Item = &'a str>, now: Duration) -> String {
+        wording::stories(ids.into_iter().filter_map(|id| Some((id, self.changed.get(id)?.story(now)?))))
+    }
+
+    fn note_control(&mut self, id: &str, record: &Record) {
+        match self.control.get_mut(id) {
+            Some(is_healthy) => *is_healthy = !record.is_sick(),
+            None if record.condition == Condition::Healthy => _ = self.control.insert(id.to_owned(), true),
+            None => {}
+        }
+    }
+
+    fn subject(&mut self, id: &str, record: &Record, now: Duration) -> &mut Subject {
+        self.control.remove(id);
+        let (asked_for, has_looked) = (&mut self.asked_for, self.has_looked);
+        self.changed.entry(id.to_owned()).or_insert_with(|| {
+            let origin = match record.blame {
+                Blame::Born if *asked_for > 0 => {
+                    *asked_for -= 1;
+                    Origin::Spare
+                }
+                Blame::Born if has_looked && record.stays() => Origin::Newcomer,
+                _ => Origin::Found,
+            };
+            Subject::new(origin, now)
+        })
+    }
+}
+
+/// `None` if the look did not read the instance's health, and shows nothing else about it.
+fn reading(
+    ledger: &Ledger,
+    fleet: &Fleet,
+    (instance, record): (&Instance, &Record),
+    strategy: Strategy,
+) -> Option<Reading> {
+    let is_unread = instance.health == Health::Unread && fleet.ailment(instance) == Some(Ailment::NoHealthReport);
+    Some(match ledger.ailment(record, strategy) {
+        _ if record.protected || record.condition == Condition::Evicted => Reading::Away,
+        _ if is_unread => return None,
+        Some(Ailment::Provisioning) => Reading::AtWork,
+        // Whatever ails an instance that lacks part of the change may be the very thing that the change cures.
+        _ if !ledger.has_everything(record) && record.ailment() != Some(Ailment::ProvisioningFailed) => {
+            Reading::Ailing(Ailment::OffModel)
+        }
+        Some(ailment) => Reading::Ailing(ailment),
+        None if record.condition == Condition::Healthy => Reading::Healthy,
+        None => Reading::Away,
+    })
+}

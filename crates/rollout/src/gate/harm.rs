@@ -1,0 +1,166 @@
+//! Whether what has happened to the changed instances condemns the change.
+//!
+//! Instances also fall ill for reasons of their own, and in a large set one usually does during a rollout. So a lone
+//! casualty gets a second try, provided that another instance has run the change for longer and is well. If none has,
+//! the casualty is the best evidence that there is, and the other instances are probably next.
+
+use std::time::Duration;
+
+use super::cohorts::Cohorts;
+use super::subject::{Course, Subject};
+use crate::fleet::{Ailment, HealthDelays};
+use crate::pace::WATCH;
+use crate::step::{Cause, Fault};
+use crate::strategy::Policy;
+
+/// A lapse that lasts this long is no blip. With the wait for the next look, the verdict takes under two minutes.
+const CONFIRMATION: Duration = Duration::from_secs(75);
+/// Azure gives an OS 20 minutes to provision, so work that takes longer is not going well.
+pub(super) const SLOW_WORK: Duration = Duration::from_secs(20 * 60);
+/// Azure gives an extension 90 minutes, and should have ended the work by then, one way or the other.
+pub(crate) const LONGEST_WORK: Duration = Duration::from_secs(100 * 60);
+/// One casualty may be chance in any set, and one more for every so many instances that are healthy on the change.
+const WITNESSES_PER_CASUALTY: usize = 25;
+
+pub(crate) enum Harm {
+    None,
+    /// These instances have failed, and may be tried once more.
+    Lone(Vec<String>),
+    Condemning(Cause),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scrutiny {
+    /// The model has yet to prove itself, so every lapse counts.
+    Trial,
+    /// Without a `rollout` block, only an instance that stays ill or is taken away ill stops the apply.
+    Basic,
+    /// The model has run healthy before, so all that is asked is that the instances come up on it.
+    Proven,
+}
+
+pub(crate) struct Inquest<'a> {
+    pub cohorts: &'a Cohorts,
+    pub scrutiny: Scrutiny,
+    /// How long an instance may be unwell in all.
+    pub patience: Duration,
+    pub now: Duration,
+}
+
+/// A health source that is slow to report, or has a long grace period, must not use up `health_timeout`.
+pub(crate) fn patience(policy: &Policy, delays: HealthDelays) -> Duration {
+    policy.health_timeout.max(delays.grace).saturating_add(delays.lag.saturating_sub(HealthDelays::default().lag))
+}
+
+impl Inquest<'_> {
+    /// `unwell` are the instances that answer for the change and are not healthy now.
+    pub fn judge(&self, unwell: &[(&str, Ailment)]) -> Harm {
+        let unwell = || unwell.iter().filter_map(|(id, _)| Some((*id, self.cohorts.get(id)?)));
+        let failing: Vec<_> = unwell().filter(|(_, subject)| self.is_failing(subject)).collect();
+        let is_new = |id: &str| failing.iter().all(|(other, _)| *other != id);
+        let earlier: Vec<_> =
+            self.casualties().filter(|(id, subject)| is_new(id) && self.is_settled(subject)).collect();
+        let is_lost_cause = |subject: &Subject| subject.lapses > 1 || !self.is_outlived(subject, None);
+        let condemns = match self.scrutiny {
+            Scrutiny::Trial => {
+                failing.len() + earlier.len() > self.tolerance()
+                    || failing.iter().any(|(_, subject)| subject.has_had_second_try || is_lost_cause(subject))
+                    || earlier
+                        .iter()
+                        .any(|(_, subject)| subject.lapses > 1 || (is_taken(subject) && is_lost_cause(subject)))
+            }
+            Scrutiny::Basic => !failing.is_empty() || earlier.iter().any(|(_, subject)| is_taken(subject)),
+            Scrutiny::Proven => !failing.is_empty(),
+        };
+        if condemns {
+            return Harm::Condemning(self.cause(unwell().map(|(id, _)| id)));
+        }
+        match failing.is_empty() {
+            true => Harm::None,
+            false => Harm::Lone(failing.into_iter().map(|(id, _)| id.to_owned()).collect()),
+        }
+    }
+
+    /// Whether these instances, on which Azure has just failed our work, may be tried once more.
+    pub fn allows_second_try(&self, failed: &[&str]) -> bool {
+        let others = self.casualties().filter(|(id, _)| !failed.contains(id)).count();
+        let is_first = |id: &&str| self.cohorts.get(id).is_some_and(|it| !it.has_had_second_try);
+        self.scrutiny == Scrutiny::Trial
+            && self.cohorts.witnesses().next().is_some()
+            && failed.len() + others <= self.tolerance()
+            && failed.iter().all(is_first)
+    }
+
+    /// A casualty that was taken away cannot be tried again. Only another instance of its zone can show that the
+    /// change works there, by running it healthy for as long as the casualty did, or else for the whole `soak`.
+    pub fn unacquitted(&self, soak: Duration) -> Vec<(&str, &Subject)> {
+        let is_acquitted = |subject: &Subject| self.is_outlived(subject, Some(soak));
+        self.casualties().filter(|(_, subject)| is_taken(subject) && !is_acquitted(subject)).collect()
+    }
+
+    /// Whether anything is amiss that could yet condemn the change. It decides what follows a timeout.
+    pub fn has_open_question(&self, unwell: &[(&str, Ailment)]) -> bool {
+        let has_witness = self.cohorts.witnesses().next().is_some();
+        unwell.iter().filter_map(|(id, _)| self.cohorts.get(id)).any(|subject| match subject.course {
+            Course::Lapsed { .. } => true,
+            Course::Starting { ailment, .. } => subject.casualty.is_some() || !(has_witness || ailment.is_passing()),
+            Course::AtWork { since } => self.now.saturating_sub(since) >= SLOW_WORK,
+            Course::Healthy { .. } | Course::Away | Course::Deleted => false,
+        })
+    }
+
+    /// The failure of the gate, with what happened to the `unwell` instances and to every earlier casualty.
+    pub fn cause<'b>(&'b self, unwell: impl Iterator<Item = &'b str>) -> Cause {
+        let casualties = self.casualties().map(|(id, _)| id).filter(|_| self.scrutiny != Scrutiny::Proven);
+        let mut named: Vec<&str> = unwell.chain(casualties).collect();
+        named.sort_by_key(|id| (id.len(), *id));
+        named.dedup();
+        let account = self.cohorts.account(named, self.now);
+        match self.cohorts.is_control_down() {
+            true => Cause::new(Fault::Outage, format!("{account} So were most instances that do not have the change.")),
+            false => Cause::new(Fault::Gate, account),
+        }
+    }
+
+    fn casualties(&self) -> impl Iterator<Item = (&str, &Subject)> {
+        self.cohorts.changed().filter(|(_, subject)| subject.is_judged && subject.casualty.is_some())
+    }
+
+    fn is_failing(&self, subject: &Subject) -> bool {
+        let is_confirmed = self.scrutiny == Scrutiny::Trial && subject.spell(self.now) >= CONFIRMATION;
+        match subject.course {
+            Course::AtWork { since } => self.now.saturating_sub(since) >= LONGEST_WORK,
+            Course::Lapsed { .. } | Course::Starting { ailment: Ailment::ProvisioningFailed, .. } if is_confirmed => {
+                true
+            }
+            Course::Lapsed { .. } | Course::Starting { .. } => subject.time_ill(self.now) >= self.patience,
+            Course::Healthy { .. } | Course::Away | Course::Deleted => false,
+        }
+    }
+
+    /// A lapse that has only just begun may yet turn out to be an outage of the whole set.
+    fn is_settled(&self, subject: &Subject) -> bool {
+        !matches!(subject.course, Course::Lapsed { .. }) || subject.has_had_second_try
+    }
+
+    fn tolerance(&self) -> usize {
+        1 + self.cohorts.witnesses().count() / WITNESSES_PER_CASUALTY
+    }
+
+    /// Whether another instance is healthy at an age at which this one had failed. With `in_zone`, it must be of the
+    /// same zone, and need not be older than that time.
+    fn is_outlived(&self, casualty: &Subject, in_zone: Option<Duration>) -> bool {
+        let failed_at = casualty.casualty.map_or(Duration::ZERO, |it| it.age + WATCH);
+        let mut others =
+            self.cohorts.witnesses().map(|(it, _)| it).filter(|it| it.casualty.is_none() || in_zone.is_some());
+        match in_zone {
+            None => others.any(|other| other.age >= failed_at),
+            Some(enough) => others.any(|other| other.zone == casualty.zone && other.age >= failed_at.min(enough)),
+        }
+    }
+}
+
+/// Someone else deleted, repaired or evicted it while it was ill.
+fn is_taken(subject: &Subject) -> bool {
+    subject.casualty.is_some_and(|it| it.fate.is_some())
+}

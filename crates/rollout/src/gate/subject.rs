@@ -1,0 +1,232 @@
+//! One instance that the change has reached, and everything that this apply has seen happen to it since.
+//!
+//! The ledger knows only how an instance stands now. That is not enough to judge a change by, because a deletion, a
+//! repair or a flap makes the present look well. So nothing that is noted here is ever taken back.
+
+use std::time::Duration;
+
+use crate::fleet::Ailment;
+use crate::wording;
+
+pub(crate) struct Subject {
+    pub origin: Origin,
+    pub zone: Option<String>,
+    /// Whether its health may speak against the change. That of an instance that was ill beforehand may not.
+    pub is_judged: bool,
+    pub course: Course,
+    /// When its health was last read, and for how long it had then been running since Azure last worked on it.
+    pub read_at: Duration,
+    pub age: Duration,
+    /// How often it has turned ill after being healthy, and how long the spells that are over lasted together.
+    pub lapses: usize,
+    ill_before: Duration,
+    /// The first time that it failed. It stays a casualty even if it is healthy again.
+    pub casualty: Option<Casualty>,
+    pub has_had_second_try: bool,
+}
+
+/// How an instance came to have the change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    /// It was serving when we sent it the change.
+    Taken,
+    /// We sent it the change while it was down or about to be deleted, or we asked for it to be built.
+    Spare,
+    /// It had the change when we first looked: an earlier apply gave it, or Azure's own upgrade.
+    Found,
+    /// An autoscaler or a repair built it from the model during this apply.
+    Newcomer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Course {
+    AtWork {
+        since: Duration,
+    },
+    /// Azure has finished, and the instance has not been healthy since.
+    Starting {
+        since: Duration,
+        ailment: Ailment,
+    },
+    Healthy {
+        since: Duration,
+    },
+    /// It has been healthy on the change, and no longer is.
+    Lapsed {
+        since: Duration,
+        ailment: Ailment,
+    },
+    /// It is evicted or protected, and may come back.
+    Away,
+    Deleted,
+}
+
+/// What one look shows of an instance, by the health source of the instance's own model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Reading {
+    AtWork,
+    Healthy,
+    Ailing(Ailment),
+    Away,
+    Deleted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Casualty {
+    pub ailment: Ailment,
+    /// Its age when it turned ill, which is zero if it was never healthy.
+    pub age: Duration,
+    /// What someone else did to it while it was ill.
+    pub fate: Option<Fate>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    Deleted,
+    Repaired,
+    SetAside,
+}
+
+impl Subject {
+    pub(super) fn new(origin: Origin, now: Duration) -> Self {
+        Self {
+            origin,
+            zone: None,
+            is_judged: true,
+            course: Course::AtWork { since: now },
+            read_at: now,
+            age: Duration::ZERO,
+            lapses: 0,
+            ill_before: Duration::ZERO,
+            casualty: None,
+            has_had_second_try: false,
+        }
+    }
+
+    /// Azure has accepted our own work on it, so its time to become healthy starts afresh.
+    pub(super) fn note_our_work(&mut self, now: Duration) {
+        (self.course, self.ill_before, self.age) = (Course::AtWork { since: now }, Duration::ZERO, Duration::ZERO);
+    }
+
+    /// `age` is by Azure's clock, if the look tells it. An instance that is ill at an age of up to `usual_start` may
+    /// only be booting, so its being deleted then says nothing against the change.
+    pub(super) fn note(
+        &mut self,
+        reading: Reading,
+        age: Option<Duration>,
+        usual_start: Option<Duration>,
+        now: Duration,
+    ) {
+        let illness = self.illness(usual_start);
+        self.age = match reading {
+            Reading::AtWork => Duration::ZERO,
+            Reading::Away | Reading::Deleted => self.age,
+            Reading::Healthy | Reading::Ailing(_) => age.unwrap_or(self.age + now.saturating_sub(self.read_at)),
+        };
+        let course = match (self.course, reading) {
+            (_, Reading::Deleted) => Course::Deleted,
+            (_, Reading::Away) => Course::Away,
+            (Course::AtWork { since }, Reading::AtWork) => Course::AtWork { since },
+            (_, Reading::AtWork) => Course::AtWork { since: now },
+            (Course::Healthy { since }, Reading::Healthy) => Course::Healthy { since },
+            (_, Reading::Healthy) => Course::Healthy { since: now },
+            (Course::Lapsed { since, .. }, Reading::Ailing(ailment)) => Course::Lapsed { since, ailment },
+            (Course::Starting { since, .. }, Reading::Ailing(ailment)) => Course::Starting { since, ailment },
+            (Course::Healthy { .. }, Reading::Ailing(ailment)) if is_illness(ailment) => {
+                self.lapses += 1;
+                self.casualty.get_or_insert(Casualty { ailment, age: self.age, fate: None });
+                Course::Lapsed { since: now, ailment }
+            }
+            (_, Reading::Ailing(ailment)) => Course::Starting { since: now, ailment },
+        };
+        let fate = match course {
+            Course::Deleted => Some(Fate::Deleted),
+            Course::AtWork { .. } => Some(Fate::Repaired),
+            Course::Away => Some(Fate::SetAside),
+            Course::Starting { .. } | Course::Healthy { .. } | Course::Lapsed { .. } => None,
+        };
+        if let Some((ailment, fate)) = illness.zip(fate) {
+            // A repair is as good as a second try. If the instance fails after it, nothing more is owed to it.
+            self.has_had_second_try |= fate == Fate::Repaired;
+            self.casualty.get_or_insert(Casualty { ailment, age: Duration::ZERO, fate: None }).fate = Some(fate);
+        }
+        let has_recovered = matches!((self.course, course), (Course::Lapsed { .. }, Course::Healthy { .. }));
+        if has_recovered || (illness.is_some() && fate.is_some()) {
+            self.ill_before += self.spell(now);
+        }
+        (self.course, self.read_at) = (course, now);
+    }
+
+    /// An outage that also struck the instances without the change is not held against the change.
+    pub(super) fn forgive_lapse(&mut self, now: Duration) {
+        if let Course::Lapsed { ailment, .. } = self.course {
+            self.course = Course::Starting { since: now, ailment };
+            self.lapses = self.lapses.saturating_sub(1);
+            self.casualty.take_if(|_| self.lapses == 0 && !self.has_had_second_try);
+        }
+    }
+
+    /// Its ailment, if that is more than a start that is taking its usual time.
+    fn illness(&self, usual_start: Option<Duration>) -> Option<Ailment> {
+        match self.course {
+            Course::Lapsed { ailment, .. } => Some(ailment),
+            Course::Starting { ailment, .. } => {
+                // Until one instance has started, nobody knows how long that takes, and only our own count against it.
+                let is_overdue = usual_start.map_or(self.origin != Origin::Newcomer, |usual| self.age > usual);
+                (is_illness(ailment) && is_overdue).then_some(ailment)
+            }
+            _ => None,
+        }
+    }
+
+    /// For how long it has now been unwell without a break.
+    pub fn spell(&self, now: Duration) -> Duration {
+        match self.course {
+            Course::Starting { since, .. } | Course::Lapsed { since, .. } => now.saturating_sub(since),
+            _ => Duration::ZERO,
+        }
+    }
+
+    /// The same with its earlier spells added.
+    pub fn time_ill(&self, now: Duration) -> Duration {
+        self.ill_before + self.spell(now)
+    }
+
+    /// Completes "Instance 3 was …", or "Instances 3 and 4 were …". `None` if nothing has ailed it.
+    pub(super) fn story(&self, now: Duration) -> Option<String> {
+        let time = wording::roughly(self.time_ill(now));
+        let story = match (self.casualty, self.course) {
+            (Some(Casualty { ailment, fate: Some(fate), .. }), _) => {
+                let fate = match fate {
+                    Fate::Deleted => "deleted, by an automatic repair or by someone else",
+                    Fate::Repaired => "restarted or reimaged, by an automatic repair or by someone else",
+                    Fate::SetAside => "evicted or protected",
+                };
+                return Some(format!("{ailment} for {time}, and then {fate}"));
+            }
+            (Some(Casualty { ailment, .. }), _) if self.lapses > 1 => {
+                format!("{ailment} {} times after being healthy, for {time} in all", self.lapses)
+            }
+            (Some(Casualty { age, .. }), Course::Lapsed { ailment, .. }) => {
+                format!("healthy for {}, and then {ailment} for {time}", wording::roughly(age))
+            }
+            (_, Course::Starting { ailment, .. }) => format!("still {ailment} after {time}"),
+            (Some(Casualty { ailment, .. }), _) if self.has_had_second_try => {
+                return Some(format!("{ailment} until it was given a second try"));
+            }
+            (Some(Casualty { ailment, age, .. }), _) => {
+                format!("healthy for {}, and then {ailment} for {time}", wording::roughly(age))
+            }
+            (None, Course::AtWork { since }) if now.saturating_sub(since) >= super::harm::SLOW_WORK => {
+                format!("still being provisioned after {}", wording::roughly(now - since))
+            }
+            (None, _) => return None,
+        };
+        Some(if self.has_had_second_try { format!("{story}, also after a second try") } else { story })
+    }
+}
+
+/// An instance that is initializing, or has yet to get all of the change, has not said that anything is wrong.
+fn is_illness(ailment: Ailment) -> bool {
+    !ailment.is_passing() && ailment != Ailment::OffModel
+}
