@@ -103,6 +103,8 @@ pub struct InstanceFacts {
     pub power: Power,
     /// What is being done to it.
     pub activity: Option<Action>,
+    /// It is being deleted, or will be once its present work has ended.
+    pub leaving: bool,
     /// Azure's error code, if its provisioning failed.
     pub failure: Option<String>,
     pub failure_message: Option<String>,
@@ -261,6 +263,7 @@ fn instance_facts(fleet: &Fleet, instance: &Instance, secrets: SecretDigests) ->
         forced: instance.forced,
         power: instance.power,
         activity: instance.activity(),
+        leaving: instance.is_leaving(),
         failure: instance.failure.as_ref().map(|failure| failure.code.clone()),
         failure_message: instance.failure.as_ref().map(|failure| failure.message.clone()),
         protected_from_scale_in: instance.protected_from_scale_in,

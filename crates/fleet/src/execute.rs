@@ -17,7 +17,7 @@ use crate::hooks::Running;
 use crate::last_look::LastLook;
 use crate::observe::{latest_upgrade, observe_after, read_set};
 use crate::orders::{Orders, Writer};
-use crate::waits::{has_nothing_to_cancel, is_upgrade_in_progress};
+use crate::waits::{has_nothing_to_cancel, is_preempted, is_upgrade_in_progress};
 use crate::{API_VERSION, Surroundings, evidence, hooks, model_of, name_of, parse, progress};
 
 const USER_DATA: &str = "properties.virtualMachineProfile.userData";
@@ -46,6 +46,7 @@ pub async fn update(
         live: None,
         last_look: None,
         operation: None,
+        is_writing: false,
         probe: Probe::default(),
         hook: None,
     };
@@ -85,6 +86,8 @@ struct Executor<'a> {
     live: Option<Json>,
     last_look: Option<LastLook>,
     operation: Option<Operation>,
+    /// Whether that operation is a write of the set, and not work on its instances.
+    is_writing: bool,
     probe: Probe,
     hook: Option<Running<'a>>,
 }
@@ -228,6 +231,10 @@ impl Executor<'_> {
         match self.operation.get_or_insert_with(of_set).poll(&self.ctx).await {
             Ok(true) => Ok(Answer::Succeeded),
             Ok(false) => Ok(Answer::Running),
+            Err(error) if is_preempted(&error) && self.is_writing => {
+                self.operation = None;
+                Ok(Answer::Running)
+            }
             Err(error) if error.kind() == ErrorKind::Operation => Ok(Answer::Failed(error.to_string())),
             Err(error) => Err(error.into()),
         }
@@ -249,7 +256,7 @@ impl Executor<'_> {
         };
         // The operation to follow is still the one whose upgrade this cancels.
         if *order != Order::CancelUpgrade {
-            self.operation = Some(accepted.operation);
+            (self.operation, self.is_writing) = (Some(accepted.operation), order.changes_model());
         }
         if !parse::profile(&accepted.body).is_object() {
             return Ok(Answer::Accepted(None));

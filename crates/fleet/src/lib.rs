@@ -40,7 +40,7 @@ pub use parse::{has_failed, mode as mode_of};
 pub use progress::{PROGRESS_FILE, Report};
 pub use repairs::are_repairs_suspended;
 pub use vmss_compute::{API_VERSION, SCALE_SET};
-pub use waits::{cancel_upgrade, check_new_set, drain_all, is_upgrade_in_progress, wait_until_idle};
+pub use waits::{cancel_upgrade, check_new_set, drain_all, is_preempted, is_upgrade_in_progress, wait_until_idle};
 
 /// What a rollout needs besides Azure's scale set and the machine's decisions.
 #[derive(Clone, Default)]

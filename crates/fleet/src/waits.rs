@@ -119,6 +119,12 @@ pub fn is_upgrade_in_progress(error: &Error) -> bool {
     error.status().is_some() && error.message().to_lowercase().contains("rolling upgrade in progress")
 }
 
+/// Someone else's write, such as an autoscaler's, has ended the operation of ours. The model keeps our change, and
+/// Azure goes on with the work, so the set's own state tells when that is over.
+pub fn is_preempted(error: &Error) -> bool {
+    error.code() == Some("OperationPreempted")
+}
+
 pub(crate) fn has_nothing_to_cancel(error: &Error) -> bool {
     matches!(error.status(), Some(404 | 409)) || is_not_allowed(error)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::fleet::Ailment;
-use crate::gate::{is_serving, unearned_room};
+use crate::gate::{Origin, unearned_room};
 use crate::ledger::{Blame, Condition, Reason, Record, Standing};
 use crate::pace::LONGEST_REPAIR;
 use crate::program::Selection;
@@ -66,7 +66,7 @@ impl Admission {
         let is_within_budget = !batch.is_empty();
         batch.retain(|id| match run.ledger.get(id) {
             Some(record) if self.selection == Selection::Down => record.ailment().is_some(),
-            Some(record) if is_serving(record) && !run.leg.has_worked_on(id) => {
+            Some(record) if Origin::of(record) == Origin::Taken && !run.leg.has_worked_on(id) => {
                 room.checked_sub(1).map(|left| room = left).is_some()
             }
             _ => true,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::fleet::{Ailment, Who};
-use crate::gate::{Permit, grant_second_try, is_serving};
+use crate::gate::{Origin, Permit, grant_second_try};
 use crate::goal::UpgradeCost;
 use crate::ledger::{Blame, Condition, Event, Record, Work};
 use crate::model::{Digest, Stamp};
@@ -31,8 +31,7 @@ struct Before {
     /// Unknown if other work of ours has come since the last look, because the end of that is news too.
     provisioned: Option<Stamp>,
     os_disk: Option<Digest>,
-    was_serving: bool,
-    was_evicted: bool,
+    origin: Origin,
     had_failed: bool,
     keeps_disk: bool,
 }
@@ -69,8 +68,7 @@ impl BatchRequest {
             id: id.clone(),
             provisioned: record.provisioned.filter(|_| !record.is_busy()),
             os_disk: record.os_disk,
-            was_serving: is_serving(record),
-            was_evicted: record.condition == Condition::Evicted,
+            origin: Origin::of(record),
             had_failed: record.has_failed_to_come_up(),
             keeps_disk: record.cost != UpgradeCost::NewOsDisk,
         };
@@ -152,7 +150,7 @@ impl BatchRequest {
     fn note_accepted(&self, run: &mut Run, instance: &Before) {
         run.leg.sent.insert((instance.id.clone(), self.work));
         run.leg.second_tries.remove(&instance.id);
-        run.leg.cohorts.note_work(&instance.id, instance.was_serving, run.now);
+        run.leg.cohorts.note_work(&instance.id, instance.origin, run.now);
         run.sweep = Sweep::Outdated;
         self.note_reimage_to_follow(run, instance);
         run.ledger.record(Event::Accepted(self.work, &instance.id));
@@ -222,7 +220,7 @@ impl BatchRequest {
         let stays_off = self.work == Work::Start && run.down_before.contains(&before.id);
         let is_excused = stays_off || matches!(record.blame, Blame::Excused | Blame::AwaitingCure);
         match () {
-            _ if record.condition == Condition::Evicted && !before.was_evicted => Aftermath::Gone,
+            _ if record.condition == Condition::Evicted && before.origin != Origin::Parked => Aftermath::Gone,
             _ if !was_accepted => Aftermath::Untouched,
             _ if awaits_cure || (!has_failed && self.was_reached(run, before)) => Aftermath::Done,
             _ if is_excused && (has_failed || run.leg.failed_attempts + 1 >= ATTEMPTS) => Aftermath::Excused,

@@ -162,7 +162,8 @@ impl Batches {
         let (choice, pause) = (self.admission.choose(run), run.leg.goal.limits().pause);
         let goes_on = matches!(choice, Choice::Start(_) | Choice::Finish);
         match choice {
-            Choice::Fail(cause) => Next::Failed(cause),
+            Choice::Fail(cause) if run.is_swept() => Next::Failed(cause),
+            Choice::Fail(_) => sweep(run, Duration::ZERO),
             _ if let Some(read) = gate::read_needed(run, goes_on && run.is_swept()) => Next::now(read),
             Choice::Obstructed(obstacle) => self.obstructed(run, obstacle),
             Choice::Await(ailing) => self.wait(run, Verdict::Unwell(ailing)),

@@ -213,11 +213,18 @@ impl Default for HealthDelays {
 }
 
 impl HealthDelays {
-    /// For a source that changes its state after so many equal `probes`. The guest agent then takes about 25 s more to
-    /// pass that on: its reports were 31 and 35 s old when read, with probes every 5 s (recorded).
+    /// How long the guest agent takes to pass a new state on. Its reports were 31 and 35 s old when read, with probes
+    /// every 5 s (recorded).
+    const RELAY: Duration = Duration::from_secs(25);
+
+    /// For a source that changes its state after so many equal `probes`.
     pub fn of_probing(interval: Duration, probes: u32, grace: Duration) -> Self {
-        let lag = interval.saturating_mul(probes).saturating_add(Duration::from_secs(25));
-        Self { lag: lag.max(HEALTH_LAG), grace }
+        Self { lag: interval.saturating_mul(probes).saturating_add(Self::RELAY).max(HEALTH_LAG), grace }
+    }
+
+    /// How long after a boot the source has its first answer.
+    pub(crate) fn probing(self) -> Duration {
+        self.lag.saturating_sub(Self::RELAY)
     }
 }
 
@@ -280,9 +287,10 @@ impl Fleet {
             _ if instance.is_deallocated() => Some(Ailment::Deallocated),
             (Provisioning::Failed, ..) => Some(Ailment::ProvisioningFailed),
             (Provisioning::Succeeded, Some("running"), health) => match health {
+                // An instance keeps its own source until it is upgraded, even if the set's model has dropped that.
+                Health::Unhealthy => Some(Ailment::Unhealthy),
                 _ if !self.has_health_source => None,
                 Health::Healthy | Health::NoSource => None,
-                Health::Unhealthy => Some(Ailment::Unhealthy),
                 Health::Initializing => Some(Ailment::Initializing),
                 Health::Unknown | Health::Unread => Some(Ailment::NoHealthReport),
             },

@@ -91,7 +91,12 @@ async fn put(target: &Target<'_>, body: Json, demand: Option<&Demand>) -> Sent {
         let result = match sent {
             Ok(accepted) => {
                 landed = true;
-                accepted.operation.wait(&target.ctx).await
+                match accepted.operation.wait(&target.ctx).await {
+                    Err(error) if vmss_fleet::is_preempted(&error) => {
+                        Operation::on_resource(target.client(), target.route()).wait(&target.ctx).await
+                    }
+                    ended => ended,
+                }
             }
             // The reply was lost, and the repeat found what the first attempt had made.
             Err(error) if error.may_have_been_accepted() && error.status().is_some() => {

@@ -176,15 +176,17 @@ impl Chronicle {
         let has_begun = |actions: &[Action]| {
             facts.activity != life.facts.activity && facts.activity.is_some_and(|it| actions.contains(&it))
         };
-        let is_repaired = has_begun(&[Action::Restart, Action::Reimage]) && by == Removal::Illness;
-        if has_begun(&[Action::Delete, Action::Deallocate]) || is_repaired {
+        // An eviction waits for the work that an instance has under way, and nothing else here deallocates one.
+        let by = if has_begun(&[Action::Deallocate]) { Removal::Chance } else { by };
+        let is_repaired = life.facts.activity.is_none() && has_begun(&[Action::Restart, Action::Reimage]) && by == Removal::Illness;
+        if (facts.leaving && !life.is_gone) || has_begun(&[Action::Deallocate]) || is_repaired {
             life.removal.get_or_insert(by);
             life.shown_down_before_removal |= life.shown_down_since.is_some();
         }
         if life.removal.is_some_and(|removal| removal != Removal::Apply) {
             self.causes.insert(id.clone());
         }
-        life.is_gone = facts.activity == Some(Action::Delete);
+        life.is_gone = facts.leaving;
         let serves = facts.serving && Some(facts.model) == self.new_model && !life.is_gone;
         life.serving_since = life.serving_since.or(Some(now)).filter(|_| serves);
         let is_shown_down =

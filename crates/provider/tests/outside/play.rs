@@ -168,7 +168,7 @@ impl Aftermath for Later<'_> {
             .extend((self.story.subject != Subject::ExtensionResource).then(|| self.story.count_argument()));
         self.calm_down();
         let plan = self.resource.plan();
-        if plan.action == Action::Nothing && !plan.failed() { Ok(()) } else { Err(plan.text()) }
+        if plan.action == Action::Nothing && !plan.failed() { Ok(()) } else { Err(format!("{:?} {}", crate::harness::mismatches(&self.resource.resource.block, &plan.planned.state, &self.resource.stored.state, false), plan.text())) }
     }
 
     fn recover(&mut self) -> Result<(), String> {

@@ -103,8 +103,6 @@ impl Story {
     /// What is wrong with the change, and Azure's answers to what nobody knows.
     pub fn calm_scenario(&self) -> String {
         let marker = self.parts[0].marker();
-        // A legacy set takes custom data as text, and the provider encodes it.
-        let marker = if marker == NEW_DATA && self.kind == LEGACY { "Ym1WM0xXUmhkR0U9" } else { marker };
         let model = format!("model_contains = '{marker}'");
         let flaw = match self.flaw {
             Flaw::None => String::new(),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::subject::{Casualty, Course, Origin, Reading, Subject};
+use super::subject::{Casualty, Course, Origin, Reading, Subject, UsualStart};
 use crate::fleet::{Ailment, Fleet, Health, Instance};
 use crate::ledger::{Blame, Condition, Ledger, Record};
 use crate::pace::WATCH;
@@ -34,7 +34,10 @@ impl Cohorts {
     pub fn take_in(&mut self, ledger: &Ledger, fleet: &Fleet, strategy: Strategy, now: Duration) {
         // Overprovisioning builds spare instances and deletes them, whatever their health.
         let has_spares = fleet.counted().count() > fleet.capacity;
-        let usual_start = self.slowest_start.map(|slowest| slowest + 2 * WATCH);
+        let usual_start = match self.slowest_start {
+            Some(slowest) => UsualStart::AtMost(slowest.max(fleet.delays.probing()) + 2 * WATCH),
+            None => UsualStart::AtLeast(fleet.delays.probing()),
+        };
         let listed: BTreeMap<&str, (&Instance, &Record)> =
             fleet.members().filter_map(|it| Some((it.id.as_str(), (it, ledger.get(&it.id)?)))).collect();
         self.control.retain(|id, _| listed.contains_key(id.as_str()));
@@ -80,9 +83,8 @@ impl Cohorts {
         self.take_in(ledger, fleet, strategy, now);
     }
 
-    /// Azure has accepted our work on this instance, which `was_serving` until then.
-    pub fn note_work(&mut self, id: &str, was_serving: bool, now: Duration) {
-        let origin = if was_serving { Origin::Taken } else { Origin::Spare };
+    /// Azure has accepted our work on this instance.
+    pub fn note_work(&mut self, id: &str, origin: Origin, now: Duration) {
         let subject = self.changed.entry(id.to_owned()).or_insert_with(|| Subject::new(origin, now));
         if subject.origin != Origin::Taken {
             subject.origin = origin;
@@ -133,7 +135,7 @@ impl Cohorts {
 
     /// The instances that had the change and were deleted, evicted or protected while nothing was wrong with them.
     pub fn departed(&self) -> impl Iterator<Item = (&str, &Subject)> {
-        let has_left = |subject: &Subject| matches!(subject.course, Course::Away | Course::Deleted);
+        let has_left = |subject: &Subject| matches!(subject.course, Course::Away | Course::Deleted) && subject.origin != Origin::Parked;
         self.changed().filter(move |(_, subject)| has_left(subject) && subject.is_judged && subject.casualty.is_none())
     }
 
@@ -177,6 +179,7 @@ impl Cohorts {
         let (asked_for, has_looked) = (&mut self.asked_for, self.has_looked);
         self.changed.entry(id.to_owned()).or_insert_with(|| {
             let origin = match record.blame {
+                _ if record.protected || record.condition == Condition::Evicted => Origin::Parked,
                 Blame::Born if *asked_for > 0 => {
                     *asked_for -= 1;
                     Origin::Spare

@@ -20,8 +20,9 @@ pub(crate) use harm::{Harm, Inquest, LONGEST_WORK, Scrutiny, patience};
 pub use hooks::describe_hook_failures;
 pub(crate) use hooks::{Drain, GiveBack, has_failed, verify};
 pub use permit::Permit;
-pub(crate) use permit::{Refusal, is_serving, unearned_room};
+pub(crate) use permit::{Refusal, unearned_room};
 pub(crate) use soak::{Progress as SoakProgress, Soak};
+pub(crate) use subject::Origin;
 
 use crate::fleet::Ailment;
 use crate::forecast::Disruption;

@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use super::subject::Origin;
 use super::{Moment, Verdict};
-use crate::ledger::{Condition, Record};
+use crate::ledger::Condition;
 use crate::run::Run;
 use crate::survey::Survey;
 
@@ -103,9 +103,4 @@ pub(crate) fn unearned_room(run: &Run) -> Option<usize> {
     let exposed = cohorts.changed().filter(|(_, subject)| subject.origin == Origin::Taken).count();
     let departed = cohorts.departed().filter(|(_, subject)| subject.origin == Origin::Taken).count();
     Some((first_batch + departed.min(REPLACEMENTS * first_batch)).saturating_sub(exposed))
-}
-
-/// Whether giving the change to this instance uses up some of that room.
-pub(crate) fn is_serving(record: &Record) -> bool {
-    record.stays() && !record.is_sick() && record.condition != Condition::Evicted
 }

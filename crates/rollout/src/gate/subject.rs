@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use crate::fleet::Ailment;
+use crate::ledger::{Condition, Record};
 use crate::wording;
 
 pub(crate) struct Subject {
@@ -32,6 +33,8 @@ pub(crate) enum Origin {
     Taken,
     /// We sent it the change while it was down or about to be deleted, or we asked for it to be built.
     Spare,
+    /// It was evicted or protected when it got the change, so it has shown nothing of it.
+    Parked,
     /// It had the change when we first looked: an earlier apply gave it, or Azure's own upgrade.
     Found,
     /// An autoscaler or a repair built it from the model during this apply.
@@ -87,6 +90,27 @@ pub(crate) enum Fate {
     SetAside,
 }
 
+/// For how long after its boot an instance can look ill although it is only starting. Its being deleted in that time
+/// says nothing against the change.
+#[derive(Clone, Copy)]
+pub(super) enum UsualStart {
+    /// No instance has started on the change yet, and all that is known is how slow the health source is. Only an
+    /// instance that we exposed counts against the change then.
+    AtLeast(Duration),
+    AtMost(Duration),
+}
+
+impl Origin {
+    /// What an instance is, if we send it the change now.
+    pub fn of(record: &Record) -> Origin {
+        match record.condition {
+            Condition::Evicted => Origin::Parked,
+            _ if record.stays() && !record.is_sick() => Origin::Taken,
+            _ => Origin::Spare,
+        }
+    }
+}
+
 impl Subject {
     pub(super) fn new(origin: Origin, now: Duration) -> Self {
         Self {
@@ -108,16 +132,9 @@ impl Subject {
         (self.course, self.ill_before, self.age) = (Course::AtWork { since: now }, Duration::ZERO, Duration::ZERO);
     }
 
-    /// `age` is by Azure's clock, if the look tells it. An instance that is ill at an age of up to `usual_start` may
-    /// only be booting, so its being deleted then says nothing against the change.
-    pub(super) fn note(
-        &mut self,
-        reading: Reading,
-        age: Option<Duration>,
-        usual_start: Option<Duration>,
-        now: Duration,
-    ) {
-        let illness = self.illness(usual_start);
+    /// `age` is by Azure's clock, if the look tells it.
+    pub(super) fn note(&mut self, reading: Reading, age: Option<Duration>, start: UsualStart, now: Duration) {
+        let illness = self.illness(start);
         self.age = match reading {
             Reading::AtWork => Duration::ZERO,
             Reading::Away | Reading::Deleted => self.age,
@@ -167,13 +184,12 @@ impl Subject {
     }
 
     /// Its ailment, if that is more than a start that is taking its usual time.
-    fn illness(&self, usual_start: Option<Duration>) -> Option<Ailment> {
-        match self.course {
-            Course::Lapsed { ailment, .. } => Some(ailment),
-            Course::Starting { ailment, .. } => {
-                // Until one instance has started, nobody knows how long that takes, and only our own count against it.
-                let is_overdue = usual_start.map_or(self.origin != Origin::Newcomer, |usual| self.age > usual);
-                (is_illness(ailment) && is_overdue).then_some(ailment)
+    fn illness(&self, start: UsualStart) -> Option<Ailment> {
+        match (self.course, start) {
+            (Course::Lapsed { ailment, .. }, _) => Some(ailment),
+            (Course::Starting { .. }, UsualStart::AtLeast(_)) if self.origin == Origin::Newcomer => None,
+            (Course::Starting { ailment, .. }, UsualStart::AtLeast(time) | UsualStart::AtMost(time)) => {
+                (is_illness(ailment) && self.age > time).then_some(ailment)
             }
             _ => None,
         }

@@ -109,7 +109,8 @@ impl Ledger {
         let (count, listed) = (self.count(), self.extras().count());
         let unrecorded = Buffer { base: count.saturating_sub(listed), extra: listed, is_built: true, losses: 0 };
         let buffer = Buffer { is_built: true, ..self.buffer.unwrap_or(unrecorded) };
-        self.keep_all_but(buffer.above_base(count));
+        // After a loss they go on standing in, and the end of the rollout settles how many of them stay.
+        self.keep_all_but(if buffer.explains(count) { buffer.extra } else { buffer.above_base(count) });
         self.buffer = (self.extras().count() > 0).then_some(buffer);
     }
 

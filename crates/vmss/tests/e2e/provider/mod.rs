@@ -2,6 +2,7 @@
 
 pub mod configuration;
 
+mod bystanders;
 mod checks;
 mod contract;
 mod examples;
