@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::harness::{Cli, Lab, Running};
-use crate::provider::configuration::{BAD_IMAGE, GATED, LINUX};
+use crate::provider::configuration::{BAD_IMAGE, FLEX, GATED, HEALTH, LINUX};
 
 fn fleet() -> Option<Lab> {
     let lab = Lab::new(Cli::Terraform)?;
@@ -55,6 +55,29 @@ fn watch_once_prints_json_and_names_what_is_wrong() {
     assert_eq!((&seen["summary"]["current"], &seen["instances"][1]["zone"]), (&json!(2), &json!("2")));
     lab.vmss(&["watch", &format!("{group}/api")]).exited(1).says("there is no scale set \"api\"");
     lab.vmss(&["watch", "web"]).exited(1).says("Give RESOURCE_GROUP/NAME");
+}
+
+#[test]
+fn an_instance_that_lacks_the_sets_health_extension_is_running_and_not_healthy() {
+    let Some(lab) = Lab::new(Cli::Terraform) else { return };
+    let sets = [(FLEX, "flex", "Manual"), (LINUX, "linux", "Manual")];
+    lab.declare(&sets);
+    lab.features("roll_instances_when_required = false");
+    lab.change(HEALTH, "");
+    lab.apply();
+    lab.add(HEALTH);
+    lab.change("instances           = 5", "instances = 6");
+    lab.apply();
+    lab.calm();
+    for (_, name, _) in sets {
+        let id = lab.network.scale_set_id(name);
+        let watched = lab.vmss(&["watch", &id, "--once"]);
+        watched.ok().says("1 healthy, 5 running with no health source");
+        assert_eq!(watched.stdout.matches(", running\n").count(), 5, "{}", watched.stdout);
+        let seen = lab.vmss(&["watch", &id, "--once", "--json"]).json();
+        let judged = seen["instances"].as_array().unwrap().iter().filter(|it| it["has_health_source"] == true);
+        assert_eq!(judged.count(), 1, "{seen}");
+    }
 }
 
 /// A gated set whose image is about to change, and the program to apply it with.

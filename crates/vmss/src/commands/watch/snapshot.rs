@@ -1,6 +1,6 @@
 //! A set at one moment, in the words that the screen and the stream share.
 
-use vmss_rollout::{Fleet, Instance, PlatformUpgrade, Provisioning, Role, UpgradeStatus};
+use vmss_rollout::{Fleet, Health, Instance, PlatformUpgrade, Provisioning, Role, UpgradeStatus};
 
 pub struct Snapshot {
     pub fleet: Fleet,
@@ -16,8 +16,13 @@ impl Snapshot {
                 text += &format!(", {count} {label}");
             }
         }
-        let healthy = self.fleet.members().filter(|each| self.fleet.ailment(each).is_none()).count();
-        format!("{text}; {healthy} {}", self.word_for_well())
+        let well = self.fleet.members().filter(|each| self.fleet.ailment(each).is_none());
+        let (healthy, running): (Vec<_>, Vec<_>) = well.partition(|each| self.has_health_source(each));
+        match (self.fleet.has_health_source, healthy.len(), running.len()) {
+            (false, _, running) => format!("{text}; {running} running"),
+            (true, healthy, 0) => format!("{text}; {healthy} healthy"),
+            (true, healthy, running) => format!("{text}; {healthy} healthy, {running} running with no health source"),
+        }
     }
 
     pub fn upgrade_line(&self) -> Option<String> {
@@ -37,7 +42,8 @@ impl Snapshot {
         match (instance.provisioning, self.fleet.ailment(instance)) {
             (Provisioning::Deleting, _) => "being deleted".to_owned(),
             (_, Some(ailment)) => ailment.to_string(),
-            (_, None) => self.word_for_well().to_owned(),
+            (_, None) if self.has_health_source(instance) => "healthy".to_owned(),
+            (_, None) => "running".to_owned(),
         }
     }
 
@@ -49,8 +55,9 @@ impl Snapshot {
         }
     }
 
-    fn word_for_well(&self) -> &'static str {
-        if self.fleet.has_health_source { "healthy" } else { "running" }
+    /// A health source that was added to the set says nothing of an instance until that has the new model.
+    pub fn has_health_source(&self, instance: &Instance) -> bool {
+        self.fleet.has_health_source && instance.health != Health::NoSource
     }
 }
 

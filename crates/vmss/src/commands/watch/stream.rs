@@ -42,6 +42,7 @@ pub fn facts(id: &ResourceId, snapshot: &Snapshot) -> Json {
             "model": snapshot.model_word(instance),
             "image": instance.image,
             "healthy": fleet.ailment(instance).is_none(),
+            "has_health_source": snapshot.has_health_source(instance),
             "condition": snapshot.condition(instance),
             "power": instance.power,
             "protected": instance.protected,
