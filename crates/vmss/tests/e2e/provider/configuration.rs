@@ -15,6 +15,8 @@ pub const BAD_IMAGE: &str = "[[unhealthy]]\nmodel_contains = \"6.6.6\"\n";
 pub const FLEX_GETS_CUSTOM_DATA: &str = "[unknowns]\nflex_reimage_brings_custom_data = true\n";
 /// The README's block.
 pub const GATED: &str = "rollout {\ncanary_instances = 1\non_failure = \"RollBack\"\n}";
+/// With nothing to soak, the instances of a Rolling set are moved by Azure's own upgrade.
+pub const LEFT_TO_AZURE: &str = "rollout {\nsoak = \"PT0S\"\n}";
 pub const PASSWORD: &str = "First-passw0rd";
 
 pub const ROLLING: &str = r#"upgrade_mode = "Rolling"
@@ -189,7 +191,12 @@ impl Lab {
 
     /// Lets everything that is under way in Azure end, in a healthy Azure.
     pub fn calm(&self) {
-        self.scenario("");
+        self.calm_with("");
+    }
+
+    /// The same under a scenario that makes no trouble.
+    pub fn calm_with(&self, scenario: &str) {
+        self.scenario(scenario);
         self.emulator.with_world(|world| {
             world.release();
             world.settle();

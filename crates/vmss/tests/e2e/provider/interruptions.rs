@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use vmss_emulator::digest;
 
-use super::configuration::{FLEX, FOUR, LINUX};
+use super::configuration::{FLEX, FOUR, LEFT_TO_AZURE, LINUX};
 use crate::harness::{Cli, Lab, Running, wait_until};
 
 /// Starts an apply, and stops Azure's clock once the third instance is being moved.
@@ -23,20 +23,25 @@ fn held(lab: &Lab) -> Running {
 }
 
 fn with_rollout(cli: Cli, set: (&str, &str, &str)) -> Option<Lab> {
+    with_block(cli, set, "rollout {}")
+}
+
+fn with_block(cli: Cli, set: (&str, &str, &str), block: &str) -> Option<Lab> {
     let lab = Lab::new(cli)?;
     lab.declare(&[set]);
-    lab.add("rollout {}");
+    lab.add(block);
     lab.apply();
     Some(lab)
 }
 
 fn image_change_is_resumed(stop: impl Fn(&Lab, Running)) {
-    for (set @ (_, name, mode), cli) in
-        FOUR.into_iter().zip([Cli::Terraform, Cli::OpenTofu, Cli::OpenTofu, Cli::Terraform])
-    {
-        let Some(lab) = with_rollout(cli, set) else { continue };
+    let by_us = FOUR.map(|set| (set, "rollout {}", "manualupgrade"));
+    let by_azure = [FOUR[1], FOUR[3]].map(|set| (set, LEFT_TO_AZURE, ""));
+    let clis = [Cli::Terraform, Cli::OpenTofu, Cli::OpenTofu, Cli::Terraform].into_iter().cycle();
+    for ((set @ (_, name, mode), block, action), cli) in by_us.into_iter().chain(by_azure).zip(clis) {
+        let Some(lab) = with_block(cli, set, block) else { continue };
         lab.change("1.0.0", "2.0.0");
-        stop(&lab, halfway(&lab, if mode == "Manual" { "manualupgrade" } else { "" }));
+        stop(&lab, halfway(&lab, action));
         assert!(lab.running(name, "1.0.0") >= 2, "{name}");
         lab.scenario("");
         lab.emulator.with_world(|world| world.release());
@@ -44,6 +49,7 @@ fn image_change_is_resumed(stop: impl Fn(&Lab, Running)) {
         lab.try_apply().ok().says("rollout_pending = true -> false");
         lab.expect_healthy_on(name, "2.0.0");
         assert_eq!(lab.each(name, |instance| instance.reimages), [1; 5], "{name}");
+        assert_eq!(lab.scale_set(name).mode, mode);
         lab.expect_empty_plan();
     }
 }

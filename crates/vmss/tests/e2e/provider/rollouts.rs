@@ -19,14 +19,18 @@ fn four_sets(cli: Cli, rollout: &str) -> Option<Lab> {
 
 #[test]
 fn a_good_image_reaches_every_instance_within_the_budget() {
-    let Some(lab) = four_sets(Cli::Terraform, "batch_percent = 40\nmax_unhealthy_percent = 40") else { return };
-    lab.change("1.0.0", "2.0.0");
-    assert_eq!(lab.most_at_once(NAMES, || lab.apply()), [2, 1, 2, 1]);
-    for name in NAMES {
-        lab.expect_healthy_on(name, "2.0.0");
-        assert_eq!(lab.each(name, |instance| instance.reimages), [1; 5], "{name}");
+    // Without a soak, Azure moves the Rolling sets, in the smaller batches of their own policy.
+    for (soak, most_at_once) in [("PT5M", [2, 2, 2, 2]), ("PT0S", [2, 1, 2, 1])] {
+        let block = format!("batch_percent = 40\nmax_unhealthy_percent = 40\nsoak = {soak:?}");
+        let Some(lab) = four_sets(Cli::Terraform, &block) else { return };
+        lab.change("1.0.0", "2.0.0");
+        assert_eq!(lab.most_at_once(NAMES, || lab.apply()), most_at_once);
+        for name in NAMES {
+            lab.expect_healthy_on(name, "2.0.0");
+            assert_eq!(lab.each(name, |instance| instance.reimages), [1; 5], "{name}");
+        }
+        lab.expect_empty_plan();
     }
-    lab.expect_empty_plan();
 }
 
 #[test]

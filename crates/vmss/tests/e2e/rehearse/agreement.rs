@@ -10,6 +10,7 @@ use super::{PLAN, change, row};
 use crate::harness::{Cli, Lab, Output, wait_until};
 use crate::provider::configuration::{BAD_IMAGE, FLEX, GATED, LINUX, extension, set};
 
+const EVEN_TIMES: &str = "timing.spread = 0\n";
 const NEVER_HEALTHY: &str = "[[unhealthy]]\nmodel_contains = '2.0.0'\n";
 
 /// Terraform's state and the emulator, to come back to.
@@ -24,10 +25,11 @@ impl Lab {
         Moment { world: self.emulator.with_world(|world| world.clone()), state: self.read("terraform.tfstate") }
     }
 
+    /// In a rehearsal every instance takes the median time, so it must in the apply that is compared with one.
     fn return_to(&self, moment: &Moment, scenario: &str) {
         self.emulator.with_world(|world| *world = moment.world.clone());
         self.write("terraform.tfstate", &moment.state);
-        self.scenario(scenario);
+        self.scenario(&format!("{EVEN_TIMES}{scenario}"));
     }
 
     /// One set after another, so that each has the clock to itself.
@@ -148,7 +150,7 @@ fn every_row_agrees_with_a_real_apply_by_either_provider() {
         let mut killed = lab.spawn(&arguments);
         wait_until("the apply is halfway", || lab.emulator.with_world(|world| world.is_held()));
         killed.kill();
-        lab.calm();
+        lab.calm_with(EVEN_TIMES);
         let killed = row(change(&report, name), "killed");
         lab.expect_row(killed, name, &moment, &lab.tf(&arguments));
         assert_eq!(killed["left_behind"], 6 - lab.running(name, "2.0.0"), "{name}");
