@@ -118,6 +118,23 @@ fn with_json_stdout_is_nothing_but_events_and_the_exit_code_is_the_commands() {
     assert_eq!(facts, [json!(1), json!(lab.network.scale_set_id("web")), json!(1), json!(5), json!(["0"])]);
 }
 
+/// A new size keeps the disk, so the second try of the one instance that it fails on is a restart.
+#[test]
+fn a_second_try_shows_as_a_restart_of_that_instance() {
+    let Some(lab) = Lab::new(Cli::Terraform) else { return };
+    lab.declare(&[(LINUX, "web", "Manual")]);
+    lab.add(&format!("zones = [\"1\", \"2\", \"3\"]\n{GATED}"));
+    lab.apply();
+    lab.scenario("[[unhealthy]]\nmodel_contains = 'D4s'\nzone = '3'");
+    lab.change("D2s", "D4s");
+    let watched = lab.vmss(&["watch", "--json", "--", lab.cli.to_str().unwrap(), "apply", "-auto-approve"]);
+    let events = watched.failed().stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let restarts: Vec<Value> = events.filter(|event| event["event"] == "restarting").collect();
+    assert_eq!(restarts.len(), 1, "{}", watched.stdout);
+    assert_eq!(restarts[0]["instances"], json!(["2"]));
+    assert!(restarts[0]["message"].as_str().unwrap().ends_with("restarting instance 2"), "{}", restarts[0]);
+}
+
 #[test]
 fn a_model_that_azure_refuses_is_on_no_instance() {
     let Some((lab, cli)) = changing_to("2.0.0") else { return };
