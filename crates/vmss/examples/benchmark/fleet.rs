@@ -9,6 +9,8 @@ use crate::project::{Project, Provider};
 use crate::usage::Ended;
 
 const THROTTLED: &str = "throttle = true\n";
+/// Every instance takes the median time, so that a rollout's floor is exact and both providers meet the same Azure.
+const EVEN_TIMES: &str = "timing.spread = 0\n";
 /// For how long after an apply its harm is counted.
 pub const AFTERMATH_SECONDS: u64 = 600;
 pub const NEW_IMAGE: (&str, &str) = ("image_version", "2.0.0");
@@ -55,11 +57,11 @@ impl Fleet {
         Ok(project)
     }
 
-    /// Gives a variable a new value and applies that, with throttling on and whatever else `scenario` says.
+    /// Gives a variable a new value and applies that, with throttling, even times and whatever else `scenario` says.
     pub fn change(&self, bench: &Bench, (variable, value): (&str, &str), scenario: &str) -> Result<Change> {
-        let azure = Azure::start(bench, "", false)?;
+        let azure = Azure::start(bench, EVEN_TIMES, false)?;
         let mut project = self.create(bench, &azure)?;
-        azure.set_scenario(&format!("{THROTTLED}{scenario}"))?;
+        azure.set_scenario(&format!("{THROTTLED}{EVEN_TIMES}{scenario}"))?;
         project.set(variable, value);
         project.save_plan("plan")?;
         azure.wait_an_hour()?;

@@ -96,8 +96,10 @@ pub fn render(bench: &Bench, rows: &[Row]) -> Result<String> {
             let lines: String = rows.iter().filter(|row| row.table == *table).map(|row| row.figures() + "\n").collect();
             format!("{heading}\n{lines}\n")
         });
-    let setting =
-        format!("{terraform} and azurerm {AZURERM_VERSION}, on {cores} cores of {processor} with {memory} GiB.{quick}");
+    let setting = format!(
+        "{terraform} and azurerm {AZURERM_VERSION}, on {cores} cores of {processor} with {memory} GiB.{quick}\n\
+         In the rows that roll out a change, every instance takes the median time (`spread = 0`)."
+    );
     Ok(tables.chain([setting]).collect())
 }
 

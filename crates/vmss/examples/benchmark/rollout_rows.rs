@@ -12,11 +12,15 @@ use crate::report::{Row, growth_row, mebibytes, seconds};
 
 /// The canary, and then a fifth of the set at a time.
 const BATCHES: f64 = 6.0;
+/// The canary's, and the last batch's.
+const SOAKS: f64 = 2.0;
 /// Many clients' jumps would add up, and fill Azure's buckets faster than they fill for any one of them.
 const STEADY_CLOCK: &str = "pace = 10";
 
+/// It is exact only because every instance takes the median time.
 fn floor() -> f64 {
-    BATCHES * (f64::from(Timing::default().reimage) + HEALTH_LAG.as_secs_f64()) + Policy::default().soak.as_secs_f64()
+    let batch = f64::from(Timing::default().reimage) + HEALTH_LAG.as_secs_f64();
+    BATCHES * batch + SOAKS * Policy::default().soak.as_secs_f64()
 }
 
 fn cost(traffic: &Traffic) -> String {
