@@ -1,4 +1,4 @@
-# A Flexible set across zones. Azure rolls each change, building new instances before it deletes old ones.
+# A Flexible set across zones. The provider rolls each change, and first builds the extra instances of the policy's surge.
 
 variable "ssh_public_key" {
   type = string
