@@ -1,4 +1,4 @@
-# A Flexible set across zones. The provider rolls each change, and first builds the extra instances of the policy's surge.
+# A Flexible set across zones. The provider rolls each change, building the policy's surge of extra instances first.
 
 variable "ssh_public_key" {
   type = string
