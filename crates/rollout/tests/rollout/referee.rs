@@ -224,9 +224,17 @@ impl Referee {
         let has_cause = matches!(trial.turn.mishap, Some(Mishap::Failing(_)))
             || self.wanted(config, before).is_bad()
             || !is_calm(trial.turn)
-            || self.is_ambiguous(trial);
+            || self.is_ambiguous(trial)
+            || self.has_no_proof(trial);
         require!(has_cause, "2: a good change was rolled back");
         Ok(())
+    }
+
+    /// Sick or protected instances stopped the apply before any other had run the change, which is then not left in the model.
+    fn has_no_proof(&self, Trial { config, before, applied, .. }: &Trial) -> bool {
+        let wanted = self.wanted(config, before);
+        let ran_it = |batch: &Batch| batch.truth.vms.iter().any(|vm| vm.runs == wanted && vm.is_healthy);
+        before.vms.iter().any(|vm| vm.is_sick || vm.is_protected) && !applied.batches.iter().any(ran_it)
     }
 
     /// A good change reaches every instance that works, and a fix every instance that is down for want of it.
