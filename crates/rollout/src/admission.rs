@@ -9,7 +9,7 @@ use crate::pace::LONGEST_REPAIR;
 use crate::program::Selection;
 use crate::queue::{Queue, Reserve};
 use crate::run::Run;
-use crate::step::{Cause, Fault};
+use crate::step::{Cause, Direction, Fault};
 use crate::survey::Survey;
 use crate::wording;
 
@@ -104,7 +104,9 @@ impl Admission {
             let text = format!("{} {setback}", wording::ailments(&set_aside, "", ""));
             return Choice::Fail(Cause::new(Fault::Unreachable, text.trim_end().to_owned()));
         }
-        let is_unproven = run.ledger.standing(goal.stance) == Standing::Unfinished(Reason::Unproven);
+        // A rollback has done its job once the instances are back, even if they are as ill as they were before.
+        let is_forward = run.leg.direction == Direction::Forward;
+        let is_unproven = is_forward && run.ledger.standing(goal.stance) == Standing::Unfinished(Reason::Unproven);
         if is_unproven
             || (run.lacks_proof() && !ailing.is_empty() && !is_held(run) && run.leg.promise.tends_instances())
         {
@@ -155,7 +157,10 @@ fn conclude_trial(run: &Run, ailing: &[(&str, Ailment)]) -> Choice {
 fn untried(run: &Run) -> Cause {
     let departed: Vec<&str> = run.leg.cohorts.departed().map(|(id, _)| id).collect();
     let why = match departed.is_empty() {
-        true if run.ledger.records().next().is_none() => "The set has been scaled to no instances.".to_owned(),
+        true if run.ledger.records().next().is_none() => {
+            let all = wording::instances(run.well_before.union(&run.down_before).map(String::as_str));
+            format!("The set has no instances left, because someone else has scaled it in or deleted {all}.")
+        }
         true => wording::ailments(&Survey::new(run).ailing(), "", ""),
         false => {
             let story = "deleted, evicted or protected by someone else before the soak was over";

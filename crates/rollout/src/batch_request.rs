@@ -203,6 +203,11 @@ impl BatchRequest {
         for (before, _) in aftermaths.iter().filter(|(_, it)| *it != Aftermath::Done) {
             run.leg.sent.remove(&(before.id.clone(), self.work));
         }
+        for before in
+            those(Aftermath::Untouched).filter(|before| !run.leg.has_worked_on(&before.id)).collect::<Vec<_>>()
+        {
+            run.leg.cohorts.dismiss(&before.id);
+        }
         failed.into_iter().for_each(|id| grant_second_try(run, id));
         run.leg.given_up.extend(those(Aftermath::Excused).map(|before| before.id.clone()));
         run.leg.last_setback = Some(cause.text);

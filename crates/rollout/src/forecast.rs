@@ -123,6 +123,10 @@ impl Forecast {
         self.each.get(instance).copied().unwrap_or(self.worst)
     }
 
+    pub(crate) fn limit_to(&mut self, most: Disruption) {
+        self.each.values_mut().chain([&mut self.worst]).for_each(|allowed| *allowed = most.min(*allowed));
+    }
+
     /// The ample time, with what a slow health source adds to each batch, to a surge and to a second try.
     pub fn ample_time_with(&self, delays: HealthDelays) -> Duration {
         let batches: usize = self.by_azure.iter().chain(&self.by_us).map(|movement| movement.batches).sum();

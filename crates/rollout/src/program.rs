@@ -47,6 +47,8 @@ pub(crate) enum Selection {
     /// As many as it takes for a first batch to pass its soak.
     First,
     Everyone,
+    /// Extra instances that were not deleted after all, because an autoscaler has counted on them.
+    Kept,
 }
 
 pub(crate) fn tasks(goal: &Goal, scope: Scope) -> Vec<Task> {
@@ -77,6 +79,7 @@ pub(crate) fn tasks(goal: &Goal, scope: Scope) -> Vec<Task> {
     }
     add(scope >= Scope::Change || (scope == Scope::Add && goal.strategy().is_gated()), Task::Move(Selection::Everyone));
     add(true, Task::Shed);
+    add(scope >= Scope::Change && goal.strategy().is_gated(), Task::Move(Selection::Kept));
     add(goal.takeover.is_some(), Task::HandBack);
     add(
         matches!(goal.os_upgrades, OsUpgrades::Suspended { resumed: true } | OsUpgrades::SwitchedOnLast),

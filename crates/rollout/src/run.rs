@@ -306,6 +306,10 @@ impl Run {
         if self.leg.commitment < Commitment::Changed {
             self.leg.commitment = Commitment::Changed;
             self.ledger.record(Event::Changed(&self.leg.goal.change));
+            // The look before the write has read every instance, some of which an earlier apply may have changed.
+            if let Some(fleet) = &self.seen {
+                self.leg.cohorts.take_in(&self.ledger, fleet, self.leg.goal.strategy(), self.seen_at);
+            }
         }
     }
 

@@ -25,8 +25,8 @@ pub(crate) struct Shed {
     /// The run forgets the drain of an instance that it has moved, and sees healthy. These are drained for good.
     drained: Vec<String>,
     failure: Option<Cause>,
-    /// Since when only an extra instance that a repair has yet to replace is left to delete.
-    vacant_since: Option<Duration>,
+    /// Since when we have been waiting for the list of instances to agree with the count.
+    waiting_since: Option<Duration>,
     phase: Phase,
 }
 
@@ -45,7 +45,7 @@ impl Shed {
             spared: Vec::new(),
             drained: Vec::new(),
             failure: None,
-            vacant_since: None,
+            waiting_since: None,
             phase: Phase::Looking,
         }
     }
@@ -109,6 +109,12 @@ impl Shed {
 
     fn judge(&mut self, run: &mut Run) -> Next {
         let Some(fleet) = run.seen.take() else { return Next::Finished };
+        // The list lags behind the count, so it may not show yet why that has fallen.
+        let is_lagging = fleet.counted().count() > fleet.capacity && run.ledger.leavers().next().is_some();
+        if is_lagging && run.now.saturating_sub(*self.waiting_since.get_or_insert(run.now)) < 2 * READ_LAG {
+            run.seen = Some(fleet);
+            return run.look(READ_LAG, Who::Nobody);
+        }
         if self.keep == 0 {
             run.ledger.record(Event::Shedding);
         }
@@ -137,7 +143,7 @@ impl Shed {
             return Next::now(Action::Send(Order::Delete(permit)));
         }
         let is_vacant = self.failure.is_none() && kept == 0 && run.ledger.awaits_extra();
-        if is_vacant && run.now.saturating_sub(*self.vacant_since.get_or_insert(run.now)) < LONGEST_REPAIR {
+        if is_vacant && run.now.saturating_sub(*self.waiting_since.get_or_insert(run.now)) < LONGEST_REPAIR {
             return run.look(WATCH, Who::Nobody);
         }
         match self.failure.take() {

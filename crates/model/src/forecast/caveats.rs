@@ -101,7 +101,7 @@ impl Telling<'_> {
         let (forecast, given) = (self.forecast, call.given_timeout(self.impact.settings()));
         if let Some(allowed) = given.filter(|allowed| forecast.least_time >= *allowed) {
             let batches: usize = forecast.by_azure.iter().chain(&forecast.by_us).map(|movement| movement.batches).sum();
-            let soaks = if forecast.soak.is_zero() && forecast.stages.is_empty() { "" } else { " and its soak" };
+            let soaks = if forecast.soak.is_zero() && forecast.stages.is_empty() { "" } else { " and their soaks" };
             let (needed, allowed, call) = (spoken(forecast.least_time), spoken(allowed), call.name());
             self.say(format!(
                 "Its {batches} batches{soaks} need {needed} even at a minute a batch, and timeouts.{call} is {allowed}: raise it, or \

@@ -53,7 +53,7 @@ pub fn set_id() -> String {
 impl Azure {
     pub fn new(lab: &Lab, story: &Story, hook_log: PathBuf, sabotage: Option<Sabotage>) -> Arc<Azure> {
         let (world, _clock) = (lab.world(), lab.runtime.enter());
-        let chronicle = Chronicle::new(world.scale_set(&set_id()).as_ref(), story.block.soak);
+        let chronicle = Chronicle::new(world.scale_set(&set_id()).as_ref(), story);
         let ahead =
             story.bystanders.incidents.iter().map(|&(time, it)| (time.into(), Happening::Incident(it))).collect();
         let state = State { chronicle, start: world.now(), read: Instant::now(), ahead, hook_ends: None }.into();

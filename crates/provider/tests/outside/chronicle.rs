@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use vmss_emulator::{Action, Ailment, Health, InstanceFacts, Power, SetFacts};
 
+use crate::story::Story;
+
 /// Times are whole seconds since the apply began.
 #[derive(Default)]
 pub struct Chronicle {
@@ -13,6 +15,7 @@ pub struct Chronicle {
     /// The numbers of the models from before the apply, and that of the change once it is wholly written.
     pub old_models: BTreeSet<usize>,
     pub new_model: Option<usize>,
+    latest_model: Option<usize>,
     /// When the set's model went back to an old one.
     pub restored_at: Option<u64>,
     pub capacity: usize,
@@ -23,8 +26,9 @@ pub struct Chronicle {
     /// The words by which an error can name each thing that a bystander did.
     pub causes: BTreeSet<String>,
     pub has_foreign_model: bool,
-    /// How long one instance has served on the change without a break, at the most, and when that first made a soak.
     soak: u64,
+    report_delay: u64,
+    /// When an instance had first served on the change for a whole soak.
     pub proven_at: Option<u64>,
 }
 
@@ -39,6 +43,8 @@ pub struct Life {
     pub serving_since: Option<u64>,
     /// Since when Azure has shown it as anything but healthy and idle.
     pub shown_down_since: Option<u64>,
+    /// When Azure last showed it so.
+    last_shown_down: Option<u64>,
     /// For how many seconds it has been reported ill because of the change.
     pub shown_flaw: u64,
     /// When an unrelated sickness struck it, and whether an older instance was then serving on the change.
@@ -102,9 +108,10 @@ pub fn has_flaw(facts: &InstanceFacts) -> bool {
 
 impl Chronicle {
     /// `set` is `None` if the apply is to create it.
-    pub fn new(set: Option<&SetFacts>, soak: u32) -> Chronicle {
+    pub fn new(set: Option<&SetFacts>, story: &Story) -> Chronicle {
         let old_models = set.iter().flat_map(|set| &set.models).map(|model| model.number).collect();
-        let mut chronicle = Chronicle { old_models, soak: soak.into(), ..Chronicle::default() };
+        let (soak, report_delay) = (story.block.soak.into(), story.report_delay().into());
+        let mut chronicle = Chronicle { old_models, soak, report_delay, ..Chronicle::default() };
         set.into_iter().for_each(|set| chronicle.note(set, 0, Removal::Apply));
         chronicle.lives.values_mut().for_each(|life| life.was_sick_before = !life.facts.serving);
         chronicle
@@ -123,10 +130,9 @@ impl Chronicle {
     pub fn pass(&mut self, now: u64) {
         let passed = now - self.now;
         for life in self.lives.values_mut().filter(|life| !life.is_gone) {
-            let is_reported = life.facts.health != Some(Health::Healthy) || life.facts.failure.is_some();
-            let is_told =
-                is_reported && life.facts.health != Some(Health::Initializing) && life.facts.activity.is_none();
+            let is_told = life.facts.health == Some(Health::Unhealthy) || life.facts.failure.is_some();
             life.shown_flaw += if has_flaw(&life.facts) && is_told { passed } else { 0 };
+            life.last_shown_down = life.shown_down_since.map(|_| now).or(life.last_shown_down);
             let soaked_at = life.serving_since.map(|since| since + self.soak).filter(|time| *time <= now);
             self.proven_at = self.proven_at.into_iter().chain(soaked_at).min();
         }
@@ -137,11 +143,12 @@ impl Chronicle {
     pub fn note(&mut self, set: &SetFacts, now: u64, by: Removal) {
         self.pass(now);
         let latest = set.models.iter().find(|model| model.latest).map(|model| model.number);
-        match latest.filter(|_| by == Removal::Apply && !self.has_foreign_model) {
-            Some(number) if !self.old_models.contains(&number) && self.restored_at.is_none() => {
-                self.new_model = Some(number)
-            }
-            Some(_) if self.new_model.is_some() => self.restored_at = self.restored_at.or(Some(now)),
+        // Under a pipeline's change, the model that a rollback leaves is one that the set has never had.
+        let is_restore =
+            |number| self.old_models.contains(&number) || (self.has_foreign_model && self.new_model.is_some());
+        match latest.filter(|_| std::mem::replace(&mut self.latest_model, latest) != latest && by == Removal::Apply) {
+            Some(number) if is_restore(number) => self.restored_at = self.restored_at.or(self.new_model.map(|_| now)),
+            Some(number) if self.restored_at.is_none() => self.new_model = Some(number),
             _ => {}
         }
         if by == Removal::Illness {
@@ -162,6 +169,7 @@ impl Chronicle {
             exposure: None,
             serving_since: None,
             shown_down_since: None,
+            last_shown_down: None,
             shown_flaw: 0,
             sickened: None,
             removal: None,
@@ -178,7 +186,8 @@ impl Chronicle {
         };
         // An eviction waits for the work that an instance has under way, and nothing else here deallocates one.
         let by = if has_begun(&[Action::Deallocate]) { Removal::Chance } else { by };
-        let is_repaired = life.facts.activity.is_none() && has_begun(&[Action::Restart, Action::Reimage]) && by == Removal::Illness;
+        let is_repaired =
+            life.facts.activity.is_none() && has_begun(&[Action::Restart, Action::Reimage]) && by == Removal::Illness;
         if (facts.leaving && !life.is_gone) || has_begun(&[Action::Deallocate]) || is_repaired {
             life.removal.get_or_insert(by);
             life.shown_down_before_removal |= life.shown_down_since.is_some();
@@ -212,7 +221,9 @@ impl Chronicle {
         let is_under_way = |id: &String| last.is_some_and(|last| last.instances.contains(id));
         let mut taken = 0;
         for (id, life) in self.lives.iter_mut().filter(|(id, life)| instances.contains(id) && !life.is_gone) {
-            taken += usize::from(life.is_shown_healthy() && !is_under_way(id));
+            // A health report is not to be believed until the source has had its time.
+            let is_back = life.last_shown_down.is_none_or(|time| time + self.report_delay + 2 * NOTICE <= now);
+            taken += usize::from(life.is_shown_healthy() && is_back && !is_under_way(id));
             match verb {
                 "delete" => life.removal = life.removal.or(Some(Removal::Apply)),
                 _ if self.restored_at.is_some() => {}

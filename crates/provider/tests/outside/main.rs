@@ -32,6 +32,10 @@ use sabotage::Sabotage;
 use samples::{FLEX, LINUX};
 use story::{Incident, Sickness, Story};
 
+/// Most of a story's time goes into building and parsing JSON, which is mostly allocation.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn seeds(usual: Range<u64>) -> Range<u64> {
     let Ok(chosen) = std::env::var("VMSS_SEEDS") else { return usual };
     let ends: Vec<u64> = chosen.split("..").map(|end| end.parse().unwrap()).collect();

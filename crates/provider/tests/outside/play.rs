@@ -12,7 +12,7 @@ use crate::referee::{Aftermath, Breach, Ending, judge};
 use crate::sabotage::Sabotage;
 use crate::samples::{EXTENSION, LEGACY, patched};
 use crate::staging::Version;
-use crate::story::{Incident, Part, Story, Subject};
+use crate::story::{Incident, Part, Source, Story, Subject};
 
 pub struct Played {
     pub is_green: bool,
@@ -168,12 +168,27 @@ impl Aftermath for Later<'_> {
             .extend((self.story.subject != Subject::ExtensionResource).then(|| self.story.count_argument()));
         self.calm_down();
         let plan = self.resource.plan();
-        if plan.action == Action::Nothing && !plan.failed() { Ok(()) } else { Err(format!("{:?} {}", crate::harness::mismatches(&self.resource.resource.block, &plan.planned.state, &self.resource.stored.state, false), plan.text())) }
+        if plan.action == Action::Nothing && !plan.failed() {
+            Ok(())
+        } else {
+            Err(format!(
+                "{:?} {}",
+                crate::harness::mismatches(
+                    &self.resource.resource.block,
+                    &plan.planned.state,
+                    &self.resource.stored.state,
+                    false
+                ),
+                plan.text()
+            ))
+        }
     }
 
     fn recover(&mut self) -> Result<(), String> {
         if self.story.is_bad() {
             self.resource.config = self.old.clone();
+            // A pipeline's change may be left to deliver, and the revert takes the only health source away.
+            self.resource.change(json!({ "rollout": { "require_health": self.story.source != Source::None } }));
         }
         self.calm_down();
         let run = self.resource.apply();

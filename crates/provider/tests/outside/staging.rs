@@ -43,6 +43,7 @@ impl Story {
         let block = json!({
             "canary_instances": block.canaries, "surge_percent": if block.surges { 20 } else { 0 },
             "on_failure": if block.rolls_back { "RollBack" } else { "Halt" }, "soak": format!("PT{}S", block.soak),
+            "health_timeout": format!("PT{}S", block.health_timeout),
             "max_unhealthy_percent": block.budget_percent, "before_instance": hook("before"), "after_instance": hook("after"),
         });
         patched(json!({}), &block)
@@ -112,11 +113,18 @@ impl Story {
             Flaw::Flaps { up, down } => {
                 format!("[[flapping]]\n{model}\nhealthy_seconds = {up}\nunhealthy_seconds = {down}")
             }
-            Flaw::FailsProvisioning => format!("[[failing_provisioning]]\n{model}\nseconds = 300"),
+            Flaw::FailsProvisioning => format!("[[failing_provisioning]]\n{model}\nseconds = 200"),
             Flaw::FailsExtension => format!("[[failing_extension]]\nextension_contains = '{marker}'"),
         };
         let (unknowns, Self { spread, seed, .. }) = (self.unknowns.join("\n"), self);
-        format!("throttle = true\n[timing]\nspread = {spread:?}\nseed = {seed}\n[unknowns]\n{unknowns}\n{flaw}\n")
+        let times = if self.is_brisk {
+            "create = 35\ncreate_windows = 70\nreimage = 20\nupgrade = 10\nrestart = 10\n"
+        } else {
+            ""
+        };
+        format!(
+            "throttle = true\n[timing]\n{times}spread = {spread:?}\nseed = {seed}\n[unknowns]\n{unknowns}\n{flaw}\n"
+        )
     }
 
     /// The same with the bystanders that never rest.

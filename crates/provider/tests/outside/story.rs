@@ -21,6 +21,8 @@ pub struct Story {
     pub parts: Vec<Part>,
     pub flaw: Flaw,
     pub bystanders: Bystanders,
+    /// Azure's work takes a third of its usual time.
+    pub is_brisk: bool,
     pub spread: f64,
     /// Lines of the scenario's `[unknowns]`.
     pub unknowns: Vec<&'static str>,
@@ -44,6 +46,7 @@ pub struct Block {
     pub surges: bool,
     pub rolls_back: bool,
     pub soak: u32,
+    pub health_timeout: u32,
     pub budget_percent: u32,
     /// How many seconds each hook takes, if there are any.
     pub hooks: Option<u32>,
@@ -163,11 +166,20 @@ impl Story {
             has_zones: false,
             scale_in: "Default",
             source: USUAL_SOURCE,
-            block: Block { canaries: 1, surges: false, rolls_back: true, soak: 300, budget_percent: 20, hooks: None },
+            block: Block {
+                canaries: 1,
+                surges: false,
+                rolls_back: true,
+                soak: 300,
+                health_timeout: 600,
+                budget_percent: 20,
+                hooks: None,
+            },
             subject: Subject::Set,
             parts: vec![Part::Image],
             flaw: Flaw::None,
             bystanders: Bystanders::default(),
+            is_brisk: false,
             spread: 0.47,
             unknowns: Vec::new(),
         }
@@ -199,13 +211,16 @@ impl Story {
             "Rolling" if source == Source::None => "Manual",
             mode => mode,
         };
+        // Most stories have shorter times throughout, because a story costs as much as it has looks.
+        let is_brisk = dice.percent(85);
         let block = Block {
             canaries: dice.pick(&[1, 1, 1, 1, 0, 2]),
             surges: dice.percent(25),
             rolls_back: dice.percent(85),
-            soak: dice.pick(&[300, 180, 180]),
+            soak: if is_brisk { 120 } else { 300 },
+            health_timeout: if is_brisk { 180 } else { 600 },
             budget_percent: dice.pick(&[20, 20, 50]),
-            hooks: dice.maybe(8, &[0, 100, 400]),
+            hooks: dice.maybe(8, &[0, 100, 250]),
         };
         let mut story = Story {
             seed,
@@ -217,6 +232,7 @@ impl Story {
             source,
             block,
             subject,
+            is_brisk,
             spread: dice.pick(&[0.47, 0.47, 0.47, 0.0]),
             unknowns: OTHER_ANSWERS.into_iter().filter(|_| dice.percent(20)).collect(),
             ..Story::plain()
@@ -256,7 +272,11 @@ impl Story {
             Flaw::None,
             Flaw::None,
             Flaw::None,
-            Flaw::SlowBoot(dice.pick(&[45, 200, if has_long_grace { 720 } else { 480 }])),
+            Flaw::SlowBoot(dice.pick(&[
+                45,
+                100,
+                self.block.health_timeout + if has_long_grace { 240 } else { 0 } - 60,
+            ])),
             Flaw::Dies(death),
             Flaw::Dies(death),
             Flaw::Dies(death),
@@ -303,7 +323,7 @@ impl Story {
         let mut incidents: Vec<_> = incidents
             .into_iter()
             .filter_map(|(chance, incident)| {
-                let latest = dice.pick(&[150, 600, 1500]);
+                let latest = dice.pick(&[150, 600, 1500]) / if self.is_brisk { 2 } else { 1 };
                 Some((dice.0.random_range(1..latest), incident)).filter(|_| dice.percent(chance))
             })
             .collect();

@@ -40,7 +40,8 @@ fn an_unhealthy_instance_goes_first_and_uses_up_budget() {
 
 #[test]
 fn a_halt_says_which_batch_which_instances_and_what_next() {
-    on(&MANUAL[..1], halting(), |_, set| {
+    on(&MANUAL[..1], halting(), |lab, set| {
+        lab.story(EVEN_TIMES);
         set.change(image(BAD))
             .apply()
             .fails_with(
@@ -101,7 +102,9 @@ fn a_set_without_a_health_source_is_gated_on_power() {
                 world.arm("POST", &route, json!({ "instanceIds": ["0"] }));
             }
         });
-        set.change(image("2.0.0")).apply().fails_with("Instance 0 was still not running after 10m.");
+        set.change(image("2.0.0"))
+            .apply()
+            .fails_with("Instance 0 was still not running after 10m, also after a second try.");
     });
 }
 
@@ -126,9 +129,9 @@ fn autoscaling_and_eviction_do_not_stop_a_rollout() {
 fn a_hundred_instances_roll_close_to_the_floor_in_few_requests() {
     for boot in [0, 200] {
         on(&MANUAL, both(halting(), json!({ "instances": 100 })), |lab, set| {
-            lab.story(&format!("[[slow_boot]]\nmodel_contains = '2.0.0'\nseconds = {boot}"));
-            // Health is not believed for 30 s after a move, and the first batch soaks for 300.
-            let (floor, start) = (5 * (60 + boot.max(30)) + 300, lab.world().now());
+            lab.story(&format!("{EVEN_TIMES}[[slow_boot]]\nmodel_contains = '2.0.0'\nseconds = {boot}"));
+            // Health is not believed for 30 s after a move, and the first batch and the last each soak for 300.
+            let (floor, start) = (5 * (60 + boot.max(30)) + 600, lab.world().now());
             lab.take_requests();
             set.change(image("2.0.0")).apply().ok();
             let (taken, requests) = (lab.world().now().since(start).as_secs_f64(), lab.take_requests());

@@ -15,6 +15,8 @@ pub const BAD: &str = "6.6.6";
 /// An image that is healthy for four minutes after each boot.
 pub const LATE: &str = "7.7.7";
 pub const BAD_DATA: &str = "YmFkZGF0YQ==";
+/// For a scenario in which every instance takes the same time.
+pub const EVEN_TIMES: &str = "[timing]\nspread = 0\n";
 
 /// A resource type and an upgrade mode.
 pub type Kind = (&'static str, &'static str);
@@ -30,6 +32,11 @@ pub fn gated() -> Json {
 
 pub fn halting() -> Json {
     json!({ "rollout": {} })
+}
+
+/// A block under which Azure's own rolling upgrade moves a Rolling set, because it asks for nothing that Azure lacks.
+pub fn unsoaked(block: Json) -> Json {
+    both(block, json!({ "rollout": { "soak": "PT0S" } }))
 }
 
 /// The README's block with more in it.

@@ -204,7 +204,7 @@ fn a_rollout_that_lacks_time_a_way_back_or_a_health_source_says_so() {
     assert!(!set.change(json!({ "rollout": { "pause": "PT20M" } })).plan().text().contains("timeouts"));
     set.change(json!({ "timeouts": { "update": "1h" } }))
         .plan()
-        .says("Its 5 batches and its soak need 1h 30m even at a minute a batch, and timeouts.update is 1h");
+        .says("Its 5 batches and their soaks need 1h 35m even at a minute a batch, and timeouts.update is 1h");
     set.change(json!({ "os_disk": { "disk_size_gb": 99 } }))
         .plan()
         .says("There is no way back for os_disk.disk_size_gb");

@@ -103,7 +103,7 @@ fn reverting_halted_custom_data_reimages_only_those_that_got_it() {
 
 #[test]
 fn a_refused_cancel_ends_a_rollback_at_once() {
-    on(&[ROLLING[0]], json!({ "rollout": { "on_failure": "RollBack" } }), |lab, set| {
+    on(&[ROLLING[0]], unsoaked(json!({ "rollout": { "on_failure": "RollBack" } })), |lab, set| {
         lab.story("any_write_rolls = true\n[[fault]]\npath_contains = 'cancel'\nstatus = 403");
         // Someone's write sets Azure going again, just after its first upgrade has failed.
         let mut id = Some(set.id());

@@ -181,7 +181,7 @@ fn an_instance_that_went_back_into_service_is_drained_again_for_its_rollback() {
     on(&MANUAL[..1], json!({ "rollout": { "on_failure": "RollBack" } }), |lab, set| {
         let (notes, id) = (Notes::new(), set.id());
         lab.meddle(move |world, _| {
-            let health = (facts(world)[1].reimages == 1).then_some(vmss_emulator::Health::Unhealthy);
+            let health = facts(world)[1].image.ends_with("2.0.0").then_some(vmss_emulator::Health::Unhealthy);
             world.set_health(&id, "1", health).unwrap();
         });
         set.change(notes.logging()).change(image("2.0.0")).apply().fails_with("was rolled back");

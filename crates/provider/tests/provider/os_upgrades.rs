@@ -23,7 +23,7 @@ fn is_on(set: &Managed) -> bool {
 
 #[test]
 fn only_a_new_image_switches_it_off_and_the_plan_says_so() {
-    on(&[ROLLING[0]], upgrading(), |lab, set| {
+    on(&[ROLLING[0]], unsoaked(upgrading()), |lab, set| {
         lab.take_writes();
         let resized = set.change(json!({ "sku": "Standard_D4s_v5" })).converge();
         assert!(!resized.text().contains("OS upgrade"));

@@ -36,17 +36,17 @@ fn an_empty_block_stops_a_late_death_at_the_first_batch() {
 }
 
 #[test]
-fn a_set_that_azure_has_rolled_is_soaked_as_a_whole() {
+fn a_rolling_set_is_not_left_to_azure_which_cannot_soak_its_first_batch() {
     on(&ROLLING, both(json!({ "instances": 2 }), json!({ "rollout": { "on_failure": "RollBack" } })), |_, set| {
-        set.change(image(LATE)).apply().says("by Azure").fails_with("was rolled back");
-        assert_eq!((set.running("1.0.0"), set.healthy()), (2, 2));
+        set.change(image(LATE)).apply().says("by this provider").fails_with("was rolled back");
+        assert_eq!((set.running("1.0.0"), set.healthy(), set.touched()), (2, 2, 1));
     });
 }
 
 #[test]
 fn a_single_batch_is_soaked_before_the_apply_ends() {
     on(&MANUAL, both(halting(), json!({ "instances": 1 })), |_, set| {
-        set.change(image(LATE)).apply().fails_with("still unhealthy");
+        set.change(image(LATE)).apply().fails_with("was healthy for 4m, and then unhealthy for 1m");
     });
 }
 
@@ -83,7 +83,7 @@ fn one_lapse_starts_the_soak_again_and_a_second_fails_it() {
             let run = set.change(image("2.0.0")).apply();
             match lapses {
                 1 => assert!(!run.failed() && gaps(lab)[0] >= 500, "{:?} {}", gaps(lab), run.text()),
-                _ => _ = run.fails_with("The soak of 5m was broken twice"),
+                _ => _ = run.fails_with("was unhealthy 2 times after being healthy"),
             }
         });
     }

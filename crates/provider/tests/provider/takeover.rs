@@ -71,8 +71,8 @@ fn a_refused_switch_fails_before_anything_changes() {
 }
 
 #[test]
-fn a_rolling_set_with_a_plain_block_is_left_to_azure() {
-    on(&ROLLING, halting(), |lab, set| {
+fn a_rolling_set_whose_block_asks_for_no_soak_is_left_to_azure() {
+    on(&ROLLING, unsoaked(halting()), |lab, set| {
         set.change(image("2.0.0")).converge().says("by Azure");
         assert!(!lab.take_writes().iter().any(|sent| sets_mode(sent, "Manual") || sent.path.ends_with("upgrade")));
     });

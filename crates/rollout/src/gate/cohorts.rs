@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::subject::{Casualty, Course, Origin, Reading, Subject, UsualStart};
+use super::subject::{Casualty, Course, Origin, Reading, Subject};
 use crate::fleet::{Ailment, Fleet, Health, Instance};
 use crate::ledger::{Blame, Condition, Ledger, Record};
 use crate::pace::WATCH;
@@ -34,10 +34,10 @@ impl Cohorts {
     pub fn take_in(&mut self, ledger: &Ledger, fleet: &Fleet, strategy: Strategy, now: Duration) {
         // Overprovisioning builds spare instances and deletes them, whatever their health.
         let has_spares = fleet.counted().count() > fleet.capacity;
-        let usual_start = match self.slowest_start {
-            Some(slowest) => UsualStart::AtMost(slowest.max(fleet.delays.probing()) + 2 * WATCH),
-            None => UsualStart::AtLeast(fleet.delays.probing()),
-        };
+        // An instance can look ill for this long after its boot although it is only starting.
+        let usual_start = self.slowest_start.map_or(Duration::ZERO, |slowest| slowest + 2 * WATCH);
+        let usual_start =
+            usual_start.max(fleet.delays.probing() + if self.slowest_start.is_some() { WATCH } else { Duration::ZERO });
         let listed: BTreeMap<&str, (&Instance, &Record)> =
             fleet.members().filter_map(|it| Some((it.id.as_str(), (it, ledger.get(&it.id)?)))).collect();
         self.control.retain(|id, _| listed.contains_key(id.as_str()));
@@ -98,7 +98,7 @@ impl Cohorts {
         self.asked_for += count;
     }
 
-    /// We are deleting this instance ourselves, so its going is no news.
+    /// Forgets an instance that we are deleting ourselves, or that our work has turned out not to reach.
     pub fn dismiss(&mut self, id: &str) {
         self.changed.remove(id);
     }
@@ -135,7 +135,9 @@ impl Cohorts {
 
     /// The instances that had the change and were deleted, evicted or protected while nothing was wrong with them.
     pub fn departed(&self) -> impl Iterator<Item = (&str, &Subject)> {
-        let has_left = |subject: &Subject| matches!(subject.course, Course::Away | Course::Deleted) && subject.origin != Origin::Parked;
+        let has_left = |subject: &Subject| {
+            matches!(subject.course, Course::Away | Course::Deleted) && subject.origin != Origin::Parked
+        };
         self.changed().filter(move |(_, subject)| has_left(subject) && subject.is_judged && subject.casualty.is_none())
     }
 

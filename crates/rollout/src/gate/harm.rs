@@ -14,7 +14,7 @@ use crate::step::{Cause, Fault};
 use crate::strategy::Policy;
 
 /// A lapse that lasts this long is no blip. With the wait for the next look, the verdict takes under two minutes.
-const CONFIRMATION: Duration = Duration::from_secs(75);
+pub(super) const CONFIRMATION: Duration = Duration::from_secs(75);
 /// Azure gives an OS 20 minutes to provision, so work that takes longer is not going well.
 pub(super) const SLOW_WORK: Duration = Duration::from_secs(20 * 60);
 /// Azure gives an extension 90 minutes, and should have ended the work by then, one way or the other.
@@ -101,6 +101,9 @@ impl Inquest<'_> {
     /// Whether anything is amiss that could yet condemn the change. It decides what follows a timeout.
     pub fn has_open_question(&self, unwell: &[(&str, Ailment)]) -> bool {
         let has_witness = self.cohorts.witnesses().next().is_some();
+        if !has_witness && self.casualties().next().is_some() {
+            return true;
+        }
         unwell.iter().filter_map(|(id, _)| self.cohorts.get(id)).any(|subject| match subject.course {
             Course::Lapsed { .. } => true,
             Course::Starting { ailment, .. } => subject.casualty.is_some() || !(has_witness || ailment.is_passing()),

@@ -90,16 +90,6 @@ pub(crate) enum Fate {
     SetAside,
 }
 
-/// For how long after its boot an instance can look ill although it is only starting. Its being deleted in that time
-/// says nothing against the change.
-#[derive(Clone, Copy)]
-pub(super) enum UsualStart {
-    /// No instance has started on the change yet, and all that is known is how slow the health source is. Only an
-    /// instance that we exposed counts against the change then.
-    AtLeast(Duration),
-    AtMost(Duration),
-}
-
 impl Origin {
     /// What an instance is, if we send it the change now.
     pub fn of(record: &Record) -> Origin {
@@ -132,9 +122,10 @@ impl Subject {
         (self.course, self.ill_before, self.age) = (Course::AtWork { since: now }, Duration::ZERO, Duration::ZERO);
     }
 
-    /// `age` is by Azure's clock, if the look tells it.
-    pub(super) fn note(&mut self, reading: Reading, age: Option<Duration>, start: UsualStart, now: Duration) {
-        let illness = self.illness(start);
+    /// `age` is by Azure's clock, if the look tells it. An instance that is unwell at an age of up to `usual_start` may
+    /// only be booting, so its being deleted then says nothing against the change.
+    pub(super) fn note(&mut self, reading: Reading, age: Option<Duration>, usual_start: Duration, now: Duration) {
+        let illness = self.illness(usual_start);
         self.age = match reading {
             Reading::AtWork => Duration::ZERO,
             Reading::Away | Reading::Deleted => self.age,
@@ -184,13 +175,10 @@ impl Subject {
     }
 
     /// Its ailment, if that is more than a start that is taking its usual time.
-    fn illness(&self, start: UsualStart) -> Option<Ailment> {
-        match (self.course, start) {
-            (Course::Lapsed { ailment, .. }, _) => Some(ailment),
-            (Course::Starting { .. }, UsualStart::AtLeast(_)) if self.origin == Origin::Newcomer => None,
-            (Course::Starting { ailment, .. }, UsualStart::AtLeast(time) | UsualStart::AtMost(time)) => {
-                (is_illness(ailment) && self.age > time).then_some(ailment)
-            }
+    fn illness(&self, usual_start: Duration) -> Option<Ailment> {
+        match self.course {
+            Course::Lapsed { ailment, .. } => Some(ailment),
+            Course::Starting { ailment, .. } if is_illness(ailment) && self.age > usual_start => Some(ailment),
             _ => None,
         }
     }
@@ -225,6 +213,9 @@ impl Subject {
             }
             (Some(Casualty { age, .. }), Course::Lapsed { ailment, .. }) => {
                 format!("healthy for {}, and then {ailment} for {time}", wording::roughly(age))
+            }
+            (None, Course::Starting { ailment, .. }) if self.time_ill(now) < super::harm::CONFIRMATION => {
+                ailment.to_string()
             }
             (_, Course::Starting { ailment, .. }) => format!("still {ailment} after {time}"),
             (Some(Casualty { ailment, .. }), _) if self.has_had_second_try => {

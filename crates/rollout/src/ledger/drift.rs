@@ -132,9 +132,11 @@ impl Ledger {
     }
 
     /// Whether the set was put in Manual mode together with a change to someone else's extension, as an extension
-    /// resource does for its own rollout.
+    /// resource does for its own rollout. If a change of ours is unfinished, it was put there for that.
     pub fn is_taken_over_by_another(&self) -> bool {
-        self.former_mode.is_some() && self.open_drift().is_some_and(|drift| !drift.extensions.is_empty())
+        !self.is_due()
+            && self.former_mode.is_some()
+            && self.open_drift().is_some_and(|drift| !drift.extensions.is_empty())
     }
 
     fn adopt(&mut self, seen: &Model) {

@@ -100,6 +100,10 @@ impl Ledger {
     }
 
     fn note_model(&self, record: &mut Record, fleet: &Fleet, instance: &Instance, news: &News) {
+        // While our own work is under way, a VM may show its old model, its new one, or some of each.
+        if record.awaited.is_some() && instance.is_busy() && record.model == Held::Revision(self.current.model) {
+            return;
+        }
         let (current, disk) = (Held::Revision(self.current.model), Held::Revision(self.current.disk));
         if let Some(work) = record.awaited.take_if(|_| news.worked_on && !instance.is_busy())
             && instance.provisioning == Provisioning::Failed
@@ -281,6 +285,10 @@ impl Record {
             Condition::Healthy
                 | Condition::Ailing(Ailment::Unhealthy | Ailment::Initializing | Ailment::NoHealthReport)
         );
+        let is_uncured = self.condition == Condition::Ailing(Ailment::Unhealthy)
+            && self.is_judged()
+            && self.possession == Possession::Lacks
+            && !news.worked_on;
         self.condition = match fleet.ailment(instance) {
             _ if fleet.is_evicted(instance) && !self.start_owed => Condition::Evicted,
             Some(Ailment::NoHealthReport) if instance.health == Health::Unread => match was_read && !news.worked_on {
@@ -288,6 +296,8 @@ impl Record {
                 false => Condition::Unread,
             },
             Some(ailment) => Condition::Ailing(ailment),
+            // Once the set's model has no source, a Flexible VM's own report is no longer read. Nothing has cured it.
+            None if instance.health == Health::NoSource && is_uncured => self.condition,
             // It should have the model's health source by now, so its silence is no sign of health.
             None if instance.health == Health::NoSource
                 && fleet.has_health_source

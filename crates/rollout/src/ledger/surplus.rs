@@ -14,20 +14,29 @@ pub(super) struct Buffer {
     /// The count without them.
     pub base: usize,
     pub extra: usize,
-    /// A look has shown them all, so a later newcomer is one of them only if it fills a place that has come free.
     #[serde(default, skip_serializing_if = "is_default")]
-    is_built: bool,
+    state: State,
     /// How many instances have gone in a way that lowers the count without anyone's choosing a new one: they were
     /// deleted while they were ill, or evicted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub losses: usize,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+enum State {
+    #[default]
+    AskedFor,
+    /// A look has shown them all, so a later newcomer is one of them only if it fills a place that has come free.
+    Built,
+    /// Someone else has chosen a count since. The instances still stand in for others, but they are not deleted.
+    Overruled,
+}
+
 impl Buffer {
     /// With 10 instances and 2 extra ones, a count of 12 is ours. So is 11 after one loss. Any other is someone's choice.
     fn explains(&self, count: usize) -> bool {
         let raised = self.base.saturating_add(self.extra);
-        (raised.saturating_sub(self.losses)..=raised).contains(&count)
+        self.state != State::Overruled && (raised.saturating_sub(self.losses)..=raised).contains(&count)
     }
 
     fn above_base(&self, count: usize) -> usize {
@@ -39,7 +48,9 @@ impl Ledger {
     /// How much of the set's count is extra instances of ours.
     pub fn surplus(&self) -> usize {
         match self.buffer {
-            Some(buffer) if buffer.explains(self.count()) || !buffer.is_built => buffer.above_base(self.count()),
+            Some(buffer) if buffer.explains(self.count()) || buffer.state == State::AskedFor => {
+                buffer.above_base(self.count())
+            }
             _ => self.extras().count(),
         }
     }
@@ -86,14 +97,15 @@ impl Ledger {
     }
 
     pub(super) fn open_buffer(&mut self, extra: usize) {
-        self.buffer = Some(Buffer { base: self.count(), extra, is_built: false, losses: 0 });
+        self.buffer = Some(Buffer { base: self.count(), extra, state: State::AskedFor, losses: 0 });
     }
 
     /// Called before the records take `fleet` in.
     pub(super) fn tenure_of_newcomers(&self, fleet: &Fleet) -> Tenure {
         let Some(buffer) = self.buffer else { return Tenure::Permanent };
         let is_extra = |id: &str| self.get(id).is_some_and(|record| record.tenure == Tenure::Extra);
-        let listed = if buffer.is_built { fleet.members().filter(|it| is_extra(&it.id)).count() } else { 0 };
+        let listed =
+            if buffer.state != State::AskedFor { fleet.members().filter(|it| is_extra(&it.id)).count() } else { 0 };
         if listed < buffer.above_base(self.count()) { Tenure::Extra } else { Tenure::Permanent }
     }
 
@@ -101,14 +113,24 @@ impl Ledger {
     /// `gone` are the records of the instances that this look no longer shows.
     pub(super) fn settle_buffer<'a>(&mut self, fleet: &Fleet, gone: impl Iterator<Item = &'a Record>) {
         let losses = gone.filter(|record| fleet.is_spot || record.is_sick()).count();
-        self.buffer.iter_mut().for_each(|buffer| buffer.losses += losses);
+        let count = self.count();
+        if let Some(buffer) = &mut self.buffer {
+            buffer.losses += losses;
+            if count > buffer.base.saturating_add(buffer.extra) {
+                buffer.state = State::Overruled;
+            }
+        }
         let is_growing = fleet.counted().any(|instance| instance.provisioning == Provisioning::Creating);
         if is_growing || fleet.counted().count() != fleet.capacity {
             return;
         }
-        let (count, listed) = (self.count(), self.extras().count());
-        let unrecorded = Buffer { base: count.saturating_sub(listed), extra: listed, is_built: true, losses: 0 };
-        let buffer = Buffer { is_built: true, ..self.buffer.unwrap_or(unrecorded) };
+        let listed = self.extras().count();
+        let buffer = match self.buffer {
+            None => Buffer { base: count.saturating_sub(listed), extra: listed, state: State::Built, losses: 0 },
+            // An instance that has been replaced is no loss, and cannot explain a later fall.
+            Some(it) if it.explains(count) => Buffer { state: State::Built, losses: it.base + it.extra - count, ..it },
+            Some(buffer) => Buffer { state: State::Overruled, ..buffer },
+        };
         // After a loss they go on standing in, and the end of the rollout settles how many of them stay.
         self.keep_all_but(if buffer.explains(count) { buffer.extra } else { buffer.above_base(count) });
         self.buffer = (self.extras().count() > 0).then_some(buffer);

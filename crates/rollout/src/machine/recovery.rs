@@ -118,7 +118,8 @@ impl Rollout {
     }
 
     /// Starts the rollback's program, built from how the instances stand now that nothing moves them. If someone else
-    /// has written the model meanwhile, the program takes our change out of it, and its batches refuse to move anyone.
+    /// has written the model meanwhile, the program still takes our change out of it, but does no more to an
+    /// instance than the plan said.
     pub(super) fn turn_back(&mut self) {
         let promise = &self.run.leg.promise;
         let promised = match promise.way_back {
@@ -129,7 +130,8 @@ impl Rollout {
             Ok((_, forecast)) if forecast.worst > promised && !self.run.ledger.has_unnamed_drift() => {
                 self.halt(Some(WayBack::Open(forecast.worst)))
             }
-            Ok((goal, forecast)) => {
+            Ok((goal, mut forecast)) => {
+                forecast.limit_to(promised);
                 self.tasks = tasks(&goal, forecast.scope).into();
                 self.run.ledger.record(Event::Echoing(self.run.alerts.iter().flat_map(|it| it.fired()).collect()));
                 let forward = std::mem::replace(&mut self.run.leg, Leg::new(Direction::Back, goal, forecast));

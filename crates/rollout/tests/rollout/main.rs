@@ -22,11 +22,7 @@ use story::{SETUPS, Story};
 use terraform::{Sabotage, Simulated};
 
 /// The stories of the first million that break a rule, each for a reason that `docs/limits.md` gives.
-const EXCEPTIONS: [(u64, &str); 8] = [
-    (102_801, "an autoscaler's instance, born during the change, is sick before anyone has seen it healthy"),
-    (207_866, "the same"),
-    (429_363, "an instance sickens so shortly before the apply that it still shows as healthy"),
-    (608_841, "a killed apply's instance is sick, on a model that no other instance runs"),
+const EXCEPTIONS: [(u64, &str); 4] = [
     (170_637, "an instance dies between the gate's last look and the next batch"),
     (373_490, "instances are born with a killed apply's setting, and two more writes hide that it ever was"),
     (442_841, "instances run a model that was rolled back, which is then applied again as a new one"),
@@ -97,9 +93,8 @@ fn rare_stories_keep_every_promise_too() {
 
 #[test]
 fn each_exception_is_still_needed() {
-    for (seed, about) in EXCEPTIONS {
-        assert_eq!(sweep(seed..seed + 1, None).0.len(), 1, "{about}");
-    }
+    let needless: Vec<_> = EXCEPTIONS.iter().filter(|(seed, _)| sweep(*seed..seed + 1, None).0.is_empty()).collect();
+    assert!(needless.is_empty(), "{needless:?}");
 }
 
 #[test]
