@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value as Json;
 use vmss_arm::{Client, Context, Error, ErrorKind, Operation, ResourceId, Stop};
-use vmss_compute::{is_flexible, json};
+use vmss_compute::{capacity, is_flexible, json};
 use vmss_rollout::{
     Action, Allowance, Answer, Fleet, Focus, Forecast, Goal, HookFailure, Instance, Ledger, Order, Outcome, Rollout,
     Step, WATCH,
@@ -47,6 +47,7 @@ pub async fn update(
         last_look: None,
         operation: None,
         is_writing: false,
+        lost: None,
         probe: Probe::default(),
         hook: None,
     };
@@ -88,6 +89,8 @@ struct Executor<'a> {
     operation: Option<Operation>,
     /// Whether that operation is a write of the set, and not work on its instances.
     is_writing: bool,
+    /// The last order that Azure may have taken without our hearing of it.
+    lost: Option<Order>,
     probe: Probe,
     hook: Option<Running<'a>>,
 }
@@ -243,6 +246,13 @@ impl Executor<'_> {
     async fn send(&mut self, order: &Order) -> Result<Answer, Trouble> {
         self.live.take_if(|_| order.changes_model());
         let live = self.take_live().await?;
+        if let Order::Surge { base, extra } = *order {
+            // Only after a lost reply can the raised count be our own doing.
+            let is_ours = self.lost.as_ref() == Some(order) && capacity(&live) == base + extra;
+            if capacity(&live) != base && !is_ours {
+                return Ok(Answer::NotNow("Someone else has changed the count.".to_owned()));
+            }
+        }
         let request = self.orders.request(order, &live);
         let Some(request) = request.map_err(|conflict| Trouble(Answer::Refused(conflict)))? else {
             return Ok(Answer::Unneeded);
@@ -252,7 +262,10 @@ impl Executor<'_> {
         self.live = (!order.changes_model()).then_some(live);
         let mut accepted = match self.client.send(&self.ctx, request).await {
             Ok(accepted) => accepted,
-            Err(error) => return Ok(not_accepted(order, &error)),
+            Err(error) => {
+                self.lost = error.may_have_been_accepted().then(|| order.clone()).or(self.lost.take());
+                return Ok(not_accepted(order, &error));
+            }
         };
         // The operation to follow is still the one whose upgrade this cancels.
         if *order != Order::CancelUpgrade {

@@ -80,11 +80,8 @@ impl<'a> Orders<'a> {
             Order::RestoreMode => {
                 Some(self.writer.hand_back(live)?.unwrap_or_else(|| self.in_mode(live, self.last_mode)))
             }
-            Order::Grow(count) => (capacity(live) < *count).then(|| {
-                let mut body = json!({ "sku": live["sku"] });
-                json::set(&mut body, "sku.capacity", *count);
-                Write { method: Method::PATCH, id: set.clone(), body }
-            }),
+            Order::Grow(count) => with_count(set, live, *count),
+            Order::Surge { base, extra } => with_count(set, live, base + extra),
         };
         Ok(write.map(|Write { method, id, body }| {
             // Extension routes have no ETag.
@@ -102,6 +99,13 @@ impl<'a> Orders<'a> {
         }
         policy_patch(self.set, live, policy)
     }
+}
+
+/// `None` if the count is that high already.
+fn with_count(set: &ResourceId, live: &Json, count: usize) -> Option<Write> {
+    let mut body = json!({ "sku": live["sku"] });
+    json::set(&mut body, "sku.capacity", count);
+    (capacity(live) < count).then(|| Write { method: Method::PATCH, id: set.clone(), body })
 }
 
 /// By the set's route, also on a Flexible set: a VM that is deleted by its own holds up autoscale for hours.

@@ -60,7 +60,7 @@ impl Admission {
         if run.leg.has_surged && queue.reserve == Reserve::Budget && queue.has_healthy() && !queue.next_is_down() {
             let text = "The extra instances are gone, perhaps scaled in, so taking another would leave the set short.";
             let cause = Cause::new(Fault::Surge, text.to_owned());
-            return if is_being_replaced(run) { obstructed(cause, &[]) } else { Choice::Fail(cause) };
+            return if run.is_being_replaced() { obstructed(cause, &[]) } else { Choice::Fail(cause) };
         }
         let (mut batch, mut room) = (queue.next_batch(), unearned_room(run).unwrap_or(usize::MAX));
         let is_within_budget = !batch.is_empty();
@@ -76,7 +76,7 @@ impl Admission {
         }
         let ailing = survey.ailing();
         if is_within_budget && self.selection != Selection::Down {
-            return if ailing.is_empty() && !is_being_replaced(run) {
+            return if ailing.is_empty() && !run.is_being_replaced() {
                 Choice::Fail(untried(run))
             } else {
                 obstructed(untried(run), &ailing)
@@ -129,7 +129,7 @@ fn conclude_trial(run: &Run, ailing: &[(&str, Ailment)]) -> Choice {
     let unacquitted = inquest.unacquitted(soak);
     let has_heir = |zone: &Option<String>| cohorts.witnesses().any(|(subject, _)| subject.zone == *zone);
     if let Some(last_seen) = unacquitted.iter().map(|(_, subject)| subject.read_at).max() {
-        let may_be_replaced = is_being_replaced(run) && run.now.saturating_sub(last_seen) < LONGEST_REPAIR;
+        let may_be_replaced = run.is_being_replaced() && run.now.saturating_sub(last_seen) < LONGEST_REPAIR;
         return match may_be_replaced || unacquitted.iter().all(|(_, subject)| has_heir(&subject.zone)) {
             true => Choice::Await(Vec::new()),
             false => Choice::Fail(inquest.cause(std::iter::empty())),
@@ -137,7 +137,7 @@ fn conclude_trial(run: &Run, ailing: &[(&str, Ailment)]) -> Choice {
     }
     let has_lost_all = run.ledger.records().next().is_none() && run.leg.goal.staying > 0;
     if run.lacks_proof() && (has_lost_all || cohorts.departed().next().is_some()) {
-        return if is_being_replaced(run) { obstructed(untried(run), &[]) } else { Choice::Fail(untried(run)) };
+        return if run.is_being_replaced() { obstructed(untried(run), &[]) } else { Choice::Fail(untried(run)) };
     }
     // Only an instance that was ill before the first write is excused. One that fell ill later, but before the change
     // reached it, cannot speak against the change. Yet the apply has not brought it through, so it is not green.
@@ -168,11 +168,6 @@ fn untried(run: &Run) -> Cause {
         }
     };
     Cause::new(Fault::Untried, format!("Nothing has tried the change for a whole soak. {why}").trim_end().to_owned())
-}
-
-/// A repair deletes an instance some minutes before it builds the successor, and leaves the count as it is.
-fn is_being_replaced(run: &Run) -> bool {
-    run.seen.as_ref().is_some_and(|fleet| fleet.vacancies() > 0)
 }
 
 /// If every instance is protected, 0 of 0 have the change, which would satisfy any hold. Nothing has tried it, so that

@@ -8,7 +8,9 @@ use crate::batch_request::{BatchRequest, Landing};
 use crate::fleet::{Ailment, Mode, UpgradeStatus, Who};
 use crate::gate::{self, Drain, Moment, Permit, Refusal, Verdict};
 use crate::ledger::Work;
-use crate::pace::{PROTECTION_POLL, READ_LAG, READS_AT_ONCE, Rhythm, UPGRADE_POLL, soak_interval, watch_interval};
+use crate::pace::{
+    LONGEST_REPAIR, PROTECTION_POLL, READ_LAG, READS_AT_ONCE, Rhythm, UPGRADE_POLL, soak_interval, watch_interval,
+};
 use crate::program::Selection;
 use crate::progress::Activity;
 use crate::run::{Run, Sweep};
@@ -235,7 +237,8 @@ impl Batches {
 
     /// Every check has passed, yet the rollout cannot go on until something else changes.
     fn obstructed(&mut self, run: &mut Run, Obstacle { cause, awaited }: Obstacle) -> Next {
-        if run.now.saturating_sub(*self.obstructed_since.get_or_insert(run.now)) >= run.patience() {
+        let patience = run.patience().max(if run.is_being_replaced() { LONGEST_REPAIR } else { Duration::ZERO });
+        if run.now.saturating_sub(*self.obstructed_since.get_or_insert(run.now)) >= patience {
             return Next::Failed(cause);
         }
         self.waiting_for = Some(format!("waiting for healthy instances. {}", cause.text));

@@ -250,10 +250,11 @@ impl<'a> Foresight<'a> {
 
     /// How many extra instances are built, and whether some are needed that the count has no room for.
     fn surge(&self) -> (usize, bool) {
-        let is_needed = self.goal.limits().surge_percent > 0
-            && (self.after.leavers().next().is_none() || self.after.has_only_useless_extras())
-            && (self.queue(0).has_healthy() || self.awaited() > 0);
-        (if is_needed { self.goal.surge } else { 0 }, is_needed && self.goal.surge == 0)
+        let is_wanted = self.goal.limits().surge_percent > 0
+            && (self.after.leavers().next().is_none() || self.after.has_only_useless_extras());
+        let needs = |takes: fn(&Queue<'_>) -> bool| is_wanted && (takes(&self.queue(0)) || self.awaited() > 0);
+        let extra = if needs(|queue| queue.may_have_healthy()) { self.goal.surge } else { 0 };
+        (extra, needs(|queue| queue.has_healthy()) && self.goal.surge == 0)
     }
 
     fn awaited(&self) -> usize {

@@ -119,6 +119,7 @@ impl Activity {
             Action::Send(Order::RestoreMode) => Self::RestoringMode,
             Action::Send(Order::Write { .. }) => Self::Writing,
             Action::Send(Order::Grow(count)) => Self::Growing { count },
+            Action::Send(Order::Surge { base, extra }) => Self::Growing { count: base + extra },
             Action::Send(Order::Deallocate(_)) => Self::Deallocating,
             Action::Send(Order::Delete(permit)) => Self::Deleting { instances: permit.to_vec() },
             Action::Send(Order::Instances(Work::Upgrade, permit)) => Self::Upgrading { instances: permit.to_vec() },

@@ -146,6 +146,11 @@ impl<'a> Queue<'a> {
         self.waiting.iter().any(|entry| entry.rank == Rank::Healthy)
     }
 
+    /// Whether one is that serves, or that may do so again by the time of the apply.
+    pub fn may_have_healthy(&self) -> bool {
+        self.waiting.iter().any(|entry| entry.rank >= Rank::Sick)
+    }
+
     /// How many of those that wait are to be deleted in the end.
     pub fn leavers(&self) -> usize {
         self.waiting.iter().filter(|entry| !entry.record.stays()).count()

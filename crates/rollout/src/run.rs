@@ -58,6 +58,8 @@ pub(crate) struct Leg {
     /// The work that Azure has accepted, which is not asked for twice.
     pub sent: BTreeSet<(String, Work)>,
     pub cohorts: Cohorts,
+    /// Our change has had proof. The ledger forgets that if someone else writes the model.
+    had_proof: bool,
     /// The work that lone casualties are to get once more.
     pub second_tries: BTreeMap<String, Work>,
     /// How many operations in a row have failed without leaving any instance the worse.
@@ -132,6 +134,7 @@ impl Leg {
             azure: AzureTurn::NotAsked,
             sent: BTreeSet::new(),
             cohorts: Cohorts::default(),
+            had_proof: false,
             second_tries: BTreeMap::new(),
             failed_attempts: 0,
             given_up: BTreeSet::new(),
@@ -194,6 +197,7 @@ impl Run {
     }
 
     pub fn see(&mut self, mut fleet: Fleet) {
+        self.leg.had_proof |= self.is_trying() && self.ledger.has_proof();
         self.health_lag.discount(&mut fleet, &self.ledger, self.now);
         self.ledger.observe(&fleet, &self.leg.goal.extensions);
         if !fleet.has_unread_health() {
@@ -228,7 +232,7 @@ impl Run {
 
     /// The same, and no witness has yet lasted the first soak.
     pub fn lacks_proof(&self) -> bool {
-        self.is_trying() && !self.ledger.has_proof()
+        self.is_trying() && !self.ledger.has_proof() && !self.leg.had_proof
     }
 
     pub fn inquest(&self) -> Inquest<'_> {
@@ -247,6 +251,11 @@ impl Run {
 
     pub fn delays(&self) -> HealthDelays {
         self.seen.as_ref().map(|fleet| fleet.delays).unwrap_or_default()
+    }
+
+    /// A repair deletes an instance some minutes before it builds the successor, and leaves the count as it is.
+    pub fn is_being_replaced(&self) -> bool {
+        self.seen.as_ref().is_some_and(|fleet| fleet.vacancies() > 0)
     }
 
     pub fn list_pages(&self) -> usize {

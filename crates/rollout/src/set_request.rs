@@ -11,6 +11,7 @@ use crate::pace::{READ_LAG, Rhythm, UPGRADE_POLL};
 use crate::progress::Activity;
 use crate::run::{AzureTurn, Commitment, Custody, Run, Switch};
 use crate::step::{Action, Answer, Cause, Direction, Fault, Next, Order};
+use crate::survey::Survey;
 use crate::wording;
 
 /// How long a Rolling set with stale instances is given to begin its upgrade.
@@ -45,6 +46,8 @@ enum Phase {
     },
     /// An operation can succeed while its rolling upgrade runs on or fails (azurerm#7002), so that is followed too.
     Following(Following),
+    /// Someone has changed the count that a surge was to start from, and a look tells what it is now.
+    Recounting,
     /// Azure has failed. A look at the instances tells whether the change is to blame.
     Inquiring {
         failure: String,
@@ -97,6 +100,11 @@ impl SetRequest {
             (&mut Phase::Operation { reply, .. }, Some(Answer::Failed(why))) => self.follow(run, reply, Some(why)),
             (Phase::Following(_), Some(Answer::Upgrade { mode, latest })) => self.judge_upgrade(run, mode, latest),
             (Phase::Following(_), Some(Answer::Fleet(_))) => self.judge_movement(run),
+            (Phase::Recounting, Some(Answer::Fleet(_))) => {
+                let Some(order) = surge(run) else { return Next::Finished };
+                self.order = order;
+                self.start_over(run, None, Duration::ZERO)
+            }
             (Phase::Inquiring { failure, may_be_harmless }, Some(Answer::Fleet(_))) => {
                 let (failure, may_be_harmless) = (std::mem::take(failure), *may_be_harmless);
                 self.blame(run, failure, may_be_harmless)
@@ -158,6 +166,12 @@ impl SetRequest {
                 }
                 earlier.map_or(Next::Finished, |turn| self.conclude(run, turn))
             }
+            Answer::NotNow(why) if matches!(self.order, Order::Surge { .. }) => {
+                (self.trouble, self.phase) = (Some(why), Phase::Recounting);
+                run.ledger.record(Event::Surging(0));
+                run.leg.cohorts.expect_newcomers(0);
+                run.look(READ_LAG, Who::Everyone)
+            }
             Answer::NotNow(why) => {
                 self.trouble = Some(why);
                 let next = self.start_over(run, earlier, RETRY);
@@ -205,7 +219,7 @@ impl SetRequest {
                 run.custody = if self.order == Order::ManualMode { Custody::TakenOver } else { Custody::Usual };
                 run.note_write(false, model);
             }
-            Order::Rewrite | Order::Grow(_) => run.note_write(false, model),
+            Order::Rewrite | Order::Grow(_) | Order::Surge { .. } => run.note_write(false, model),
             Order::StartOsUpgrade => run.ledger.record(Event::OsUpgrade { owed: false }),
             Order::Instances(work, ref ids) => ids.iter().for_each(|id| run.ledger.record(Event::Accepted(work, id))),
             Order::CancelUpgrade | Order::Deallocate(_) | Order::Delete(_) => {}
@@ -359,7 +373,7 @@ impl SetRequest {
     /// Azure's rolling upgrade gives up over any unhealthy instance, also one that the change has nothing to do with
     /// or is meant to cure. Then our own batches take over, and judge for themselves.
     fn blame(&mut self, run: &mut Run, failure: String, may_be_harmless: bool) -> Next {
-        if matches!(self.order, Order::Grow(_)) && goes_on_without_the_unplaced(run) {
+        if matches!(self.order, Order::Grow(_) | Order::Surge { .. }) && goes_on_without_the_unplaced(run) {
             run.leg.last_setback = Some(failure);
             return Next::Finished;
         }
@@ -403,7 +417,7 @@ impl SetRequest {
         let failed = failed_instances(fleet);
         let has_no_new = match (&self.failed_before, &self.order) {
             // The gate judges the extra instances of a surge like any others that have the change.
-            (Some(before), Order::Grow(_)) => !before.is_empty() && run.is_trying(),
+            (Some(before), Order::Grow(_) | Order::Surge { .. }) => !before.is_empty() && run.is_trying(),
             (Some(before), _) => failed.is_subset(before),
             (None, _) => goal.added == 0,
         };
@@ -437,6 +451,19 @@ fn goes_on_without_the_unplaced(run: &mut Run) -> bool {
     let goes_on = !unplaced.is_empty() && has_extras && !run.ledger.records().any(has_failed);
     run.leg.given_up.extend(unplaced.into_iter().filter(|_| goes_on));
     goes_on
+}
+
+/// The order for the extra instances, if any are needed. What an earlier apply left of them serves as it is.
+pub(crate) fn surge(run: &mut Run) -> Option<Order> {
+    let (survey, extra) = (Survey::new(run), run.leg.goal.surge);
+    let is_needed = survey.queue().has_healthy() || !survey.protected().is_empty();
+    run.leg.has_surged = is_needed && run.ledger.is_on_trial();
+    if !is_needed || run.ledger.leavers().next().is_some() || run.ledger.surplus() > 0 {
+        return None;
+    }
+    run.ledger.record(Event::Surging(extra));
+    run.leg.cohorts.expect_newcomers(extra);
+    Some(Order::Surge { base: run.ledger.count(), extra })
 }
 
 fn failed_instances(fleet: &Fleet) -> BTreeSet<String> {

@@ -89,6 +89,11 @@ pub enum Order {
     RestoreMode,
     /// Raise the count to this, unless it is there already.
     Grow(usize),
+    /// Raise the count from `base` by `extra`. If someone has changed it meanwhile, the answer is `NotNow`.
+    Surge {
+        base: usize,
+        extra: usize,
+    },
     /// Azure lowers the count by itself.
     Delete(Permit),
     AutomaticOsUpgrade(bool),
@@ -234,6 +239,7 @@ impl Order {
                 | Self::ManualMode
                 | Self::RestoreMode
                 | Self::Grow(_)
+                | Self::Surge { .. }
                 | Self::AutomaticOsUpgrade(_)
         )
     }

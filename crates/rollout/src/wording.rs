@@ -68,6 +68,7 @@ pub(crate) fn order(order: &Order) -> String {
         Order::ManualMode => "put the set in Manual mode for the change",
         Order::RestoreMode => "put the set's upgrade mode back",
         Order::Grow(count) => return format!("raise the count to {count}"),
+        Order::Surge { base, extra } => return format!("raise the count to {}", base + extra),
         Order::Delete(ids) => return format!("delete {}", instances(ids.iter().map(String::as_str))),
         Order::AutomaticOsUpgrade(true) => "switch automatic OS upgrade on",
         Order::AutomaticOsUpgrade(false) => "switch automatic OS upgrade off",

@@ -191,7 +191,8 @@ impl Story {
         let kind = dice.pick(&[LINUX, LINUX, LINUX, FLEX, FLEX, FLEX, WINDOWS, LEGACY]);
         let subject =
             dice.pick(&[[Subject::Set; 8].as_slice(), &[Subject::NewSet, Subject::ExtensionResource]].concat());
-        let slow = Source::Extension { interval: dice.pick(&[10, 60]), probes: dice.pick(&[2, 4]), grace: None };
+        let slow =
+            Source::Extension { interval: dice.pick(&[10, 10, 10, 60]), probes: dice.pick(&[2, 4]), grace: None };
         let graceful = Source::Extension { interval: 5, probes: 1, grace: Some(1200) };
         let source = match dice.pick(&[
             USUAL_SOURCE,
@@ -212,7 +213,7 @@ impl Story {
             mode => mode,
         };
         // Most stories have shorter times throughout, because a story costs as much as it has looks.
-        let is_brisk = dice.percent(85);
+        let is_brisk = dice.percent(92);
         let block = Block {
             canaries: dice.pick(&[1, 1, 1, 1, 0, 2]),
             surges: dice.percent(25),
@@ -226,7 +227,7 @@ impl Story {
             seed,
             kind,
             mode,
-            size: dice.pick(&[0, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 5, 6, 10, 12]),
+            size: dice.maybe(4, &[10, 12]).unwrap_or(dice.pick(&[0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6])),
             has_zones: dice.percent(35),
             scale_in: dice.pick(&["Default", "OldestVM", "NewestVM"]),
             source,

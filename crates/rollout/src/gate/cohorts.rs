@@ -38,6 +38,7 @@ impl Cohorts {
         let usual_start = self.slowest_start.map_or(Duration::ZERO, |slowest| slowest + 2 * WATCH);
         let usual_start =
             usual_start.max(fleet.delays.probing() + if self.slowest_start.is_some() { WATCH } else { Duration::ZERO });
+        let has_looked = self.has_looked;
         let listed: BTreeMap<&str, (&Instance, &Record)> =
             fleet.members().filter_map(|it| Some((it.id.as_str(), (it, ledger.get(&it.id)?)))).collect();
         self.control.retain(|id, _| listed.contains_key(id.as_str()));
@@ -46,21 +47,23 @@ impl Cohorts {
             self.control.remove(id);
         }
         for (id, (instance, record)) in listed {
-            let reading = reading(ledger, fleet, (instance, record), strategy);
-            if !self.changed.contains_key(id) && !ledger.has_everything(record) && !record.is_judged() {
+            let has_change = ledger.has_everything(record) || self.is_new_set;
+            let reading = reading(ledger, fleet, (instance, record, has_change), strategy);
+            if !self.changed.contains_key(id) && !has_change && !record.is_judged() {
                 self.note_control(id, record);
                 continue;
             }
             let is_judged = record.is_judged() || self.is_new_set;
             let subject = self.subject(id, record, now);
             (subject.is_judged, subject.zone) = (is_judged, record.zone.clone());
-            let reading = match reading {
-                Some(Reading::Ailing(_)) if has_spares && record.blame == Blame::Born && subject.lapses == 0 => {
-                    Reading::Ailing(Ailment::Initializing)
-                }
-                Some(reading) => reading,
-                None => continue,
+            let may_be_spare =
+                has_spares && record.blame == Blame::Born && matches!(subject.course, Course::AtWork { .. });
+            let Some(reading) = reading.filter(|it| !(may_be_spare && matches!(it, Reading::Ailing(_)))) else {
+                continue;
             };
+            if has_looked && record.has_failed_to_come_up() && has_change {
+                subject.note_failure_to_come_up();
+            }
             let start = match (subject.course, reading) {
                 _ if subject.casualty.is_some() || !subject.is_judged => None,
                 (Course::Starting { ailment, .. }, Reading::Healthy) if !ailment.is_passing() => Some(subject.age),
@@ -95,7 +98,7 @@ impl Cohorts {
 
     /// We are about to ask for this many new instances.
     pub fn expect_newcomers(&mut self, count: usize) {
-        self.asked_for += count;
+        self.asked_for = count;
     }
 
     /// Forgets an instance that we are deleting ourselves, or that our work has turned out not to reach.
@@ -198,7 +201,7 @@ impl Cohorts {
 fn reading(
     ledger: &Ledger,
     fleet: &Fleet,
-    (instance, record): (&Instance, &Record),
+    (instance, record, has_change): (&Instance, &Record, bool),
     strategy: Strategy,
 ) -> Option<Reading> {
     let is_unread = instance.health == Health::Unread && fleet.ailment(instance) == Some(Ailment::NoHealthReport);
@@ -207,9 +210,7 @@ fn reading(
         _ if is_unread => return None,
         Some(Ailment::Provisioning) => Reading::AtWork,
         // Whatever ails an instance that lacks part of the change may be the very thing that the change cures.
-        _ if !ledger.has_everything(record) && record.ailment() != Some(Ailment::ProvisioningFailed) => {
-            Reading::Ailing(Ailment::OffModel)
-        }
+        _ if !has_change && record.ailment() != Some(Ailment::ProvisioningFailed) => Reading::Ailing(Ailment::OffModel),
         Some(ailment) => Reading::Ailing(ailment),
         None if record.condition == Condition::Healthy => Reading::Healthy,
         None => Reading::Away,

@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use super::cohorts::Cohorts;
-use super::subject::{Course, Subject};
+use super::subject::{Course, Subject, is_illness};
 use crate::fleet::{Ailment, HealthDelays};
 use crate::pace::WATCH;
 use crate::step::{Cause, Fault};
@@ -106,7 +106,7 @@ impl Inquest<'_> {
         }
         unwell.iter().filter_map(|(id, _)| self.cohorts.get(id)).any(|subject| match subject.course {
             Course::Lapsed { .. } => true,
-            Course::Starting { ailment, .. } => subject.casualty.is_some() || !(has_witness || ailment.is_passing()),
+            Course::Starting { ailment, .. } => subject.casualty.is_some() || (!has_witness && is_illness(ailment)),
             Course::AtWork { since } => self.now.saturating_sub(since) >= SLOW_WORK,
             Course::Healthy { .. } | Course::Away | Course::Deleted => false,
         })

@@ -21,6 +21,8 @@ pub(crate) struct Subject {
     /// How often it has turned ill after being healthy, and how long the spells that are over lasted together.
     pub lapses: usize,
     ill_before: Duration,
+    /// How much of that came before our last work on it, and so does not use up its time to become healthy.
+    ill_before_work: Duration,
     /// The first time that it failed. It stays a casualty even if it is healthy again.
     pub casualty: Option<Casualty>,
     pub has_had_second_try: bool,
@@ -112,6 +114,7 @@ impl Subject {
             age: Duration::ZERO,
             lapses: 0,
             ill_before: Duration::ZERO,
+            ill_before_work: Duration::ZERO,
             casualty: None,
             has_had_second_try: false,
         }
@@ -119,7 +122,9 @@ impl Subject {
 
     /// Azure has accepted our own work on it, so its time to become healthy starts afresh.
     pub(super) fn note_our_work(&mut self, now: Duration) {
-        (self.course, self.ill_before, self.age) = (Course::AtWork { since: now }, Duration::ZERO, Duration::ZERO);
+        self.ill_before += if matches!(self.course, Course::Lapsed { .. }) { self.spell(now) } else { Duration::ZERO };
+        (self.course, self.ill_before_work, self.age) =
+            (Course::AtWork { since: now }, self.ill_before, Duration::ZERO);
     }
 
     /// `age` is by Azure's clock, if the look tells it. An instance that is unwell at an age of up to `usual_start` may
@@ -165,6 +170,17 @@ impl Subject {
         (self.course, self.read_at) = (course, now);
     }
 
+    /// Called before the reading that shows its provisioning to have failed. A failure that it had already is no news.
+    pub(super) fn note_failure_to_come_up(&mut self) {
+        if matches!(self.course, Course::AtWork { .. }) {
+            self.casualty.get_or_insert(Casualty {
+                ailment: Ailment::ProvisioningFailed,
+                age: Duration::ZERO,
+                fate: None,
+            });
+        }
+    }
+
     /// An outage that also struck the instances without the change is not held against the change.
     pub(super) fn forgive_lapse(&mut self, now: Duration) {
         if let Course::Lapsed { ailment, .. } = self.course {
@@ -191,9 +207,9 @@ impl Subject {
         }
     }
 
-    /// The same with its earlier spells added.
+    /// The same with the earlier spells since our last work on it added.
     pub fn time_ill(&self, now: Duration) -> Duration {
-        self.ill_before + self.spell(now)
+        self.ill_before - self.ill_before_work + self.spell(now)
     }
 
     /// Completes "Instance 3 was …", or "Instances 3 and 4 were …". `None` if nothing has ailed it.
@@ -209,6 +225,7 @@ impl Subject {
                 return Some(format!("{ailment} for {time}, and then {fate}"));
             }
             (Some(Casualty { ailment, .. }), _) if self.lapses > 1 => {
+                let time = wording::roughly(self.ill_before + self.spell(now));
                 format!("{ailment} {} times after being healthy, for {time} in all", self.lapses)
             }
             (Some(Casualty { age, .. }), Course::Lapsed { ailment, .. }) => {
@@ -221,6 +238,7 @@ impl Subject {
             (Some(Casualty { ailment, .. }), _) if self.has_had_second_try => {
                 return Some(format!("{ailment} until it was given a second try"));
             }
+            (Some(Casualty { ailment, .. }), _) if self.lapses == 0 => ailment.to_string(),
             (Some(Casualty { ailment, age, .. }), _) => {
                 format!("healthy for {}, and then {ailment} for {time}", wording::roughly(age))
             }
@@ -234,6 +252,6 @@ impl Subject {
 }
 
 /// An instance that is initializing, or has yet to get all of the change, has not said that anything is wrong.
-fn is_illness(ailment: Ailment) -> bool {
+pub(super) fn is_illness(ailment: Ailment) -> bool {
     !ailment.is_passing() && ailment != Ailment::OffModel
 }

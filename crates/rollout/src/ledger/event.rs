@@ -58,7 +58,7 @@ pub enum Event<'a> {
     Echoing(BTreeSet<String>),
     /// The apply has gone as far as its hold allows.
     Held,
-    /// We are about to ask for this many extra instances.
+    /// We are about to ask for this many extra instances, or with 0, have found that the request was not made.
     Surging(usize),
     /// We are about to raise the count, without the extra instances, to this.
     Growing(usize),
@@ -236,6 +236,9 @@ impl Ledger {
             if change.changes_secrets && record.suspicion == Suspicion::Disk {
                 record.disk = Held::Other;
             }
+            // A repair's reimage may be under way, and would bring the old secrets. So a new disk counts only once a
+            // look has shown the instance idle after the write.
+            record.os_disk.take_if(|_| disk != before.disk);
             record.note_revision(before.model, change.restores_secrets);
             // It shows another image than the one that stays, which the revision it was taken to have must explain.
             let is_explained = change.from_present.upgrade == Some(UpgradeCost::NewOsDisk)

@@ -286,7 +286,7 @@ impl Record {
                 | Condition::Ailing(Ailment::Unhealthy | Ailment::Initializing | Ailment::NoHealthReport)
         );
         let is_uncured = self.condition == Condition::Ailing(Ailment::Unhealthy)
-            && self.is_judged()
+            && self.blame != Blame::Untouched
             && self.possession == Possession::Lacks
             && !news.worked_on;
         self.condition = match fleet.ailment(instance) {

@@ -97,7 +97,7 @@ impl Ledger {
     }
 
     pub(super) fn open_buffer(&mut self, extra: usize) {
-        self.buffer = Some(Buffer { base: self.count(), extra, state: State::AskedFor, losses: 0 });
+        self.buffer = (extra > 0).then(|| Buffer { base: self.count(), extra, state: State::AskedFor, losses: 0 });
     }
 
     /// Called before the records take `fleet` in.

@@ -10,7 +10,7 @@ use crate::goal::Resizing;
 use crate::ledger::{Event, Work};
 use crate::program::{Selection, Task};
 use crate::run::{AzureTurn, Custody, Run};
-use crate::set_request::SetRequest;
+use crate::set_request::{SetRequest, surge};
 use crate::shed::Shed;
 use crate::step::{Cause, Direction, Fault, Order};
 use crate::survey::Survey;
@@ -92,19 +92,6 @@ impl Rollout {
         };
         order.map(|order| Doing::Requesting(SetRequest::new(order, run))).into_iter().collect()
     }
-}
-
-/// The buffer is added once: what an earlier apply left of it serves as it is.
-fn surge(run: &mut Run) -> Option<Order> {
-    let survey = Survey::new(run);
-    let is_needed = survey.queue().has_healthy() || !survey.protected().is_empty();
-    run.leg.has_surged = is_needed && run.ledger.is_on_trial();
-    if !is_needed || run.ledger.leavers().next().is_some() || run.ledger.surplus() > 0 {
-        return None;
-    }
-    run.ledger.record(Event::Surging(run.leg.goal.surge));
-    run.leg.cohorts.expect_newcomers(run.leg.goal.surge);
-    Some(Order::Grow(run.ledger.count() + run.leg.goal.surge))
 }
 
 /// After a halt, healthy extra instances stay for as long as they stand in for instances that the change took down.

@@ -120,7 +120,9 @@ impl<'a> Executor<'a> {
             println!("  {} {action:?}", self.azure.now);
         }
         let is_elsewhere = matches!(action, Action::ReadAlerts(_) | Action::RunHook(..) | Action::Investigate(_));
-        if !is_elsewhere && !matches!(action, Action::PollOperation | Action::Send(Order::Instances(..))) {
+        if !is_elsewhere
+            && !matches!(action, Action::PollOperation | Action::Send(Order::Instances(..) | Order::Surge { .. }))
+        {
             self.spend(0);
         }
         match action {
@@ -154,6 +156,7 @@ impl<'a> Executor<'a> {
                 self.azure.set_mode(mode);
                 self.put(self.azure.model, self.azure.tag, self.azure.machines.len())
             }
+            Action::Send(Order::Surge { base, extra }) => self.perform(&Action::Send(Order::Grow(base + extra))),
             Action::Send(Order::Grow(count)) if *count <= self.azure.machines.len() => Answer::Unneeded,
             Action::Send(Order::Grow(count)) => self.put(self.azure.model, self.azure.tag, *count),
             Action::Send(Order::Delete(instances)) => {
