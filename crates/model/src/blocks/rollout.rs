@@ -75,11 +75,14 @@ fn block(triggers: Option<Field>) -> Block {
              settings, `alert_rule_ids` or `after_instance`."
         )
         .default(true),
-        text("health_timeout", "How long a moved instance has to become healthy.")
-            .format(Format::Duration)
-            .default("PT10M"),
+        text(
+            "health_timeout",
+            "How long a moved instance has to become healthy. A longer grace period counts instead."
+        )
+        .format(Format::Duration)
+        .default("PT10M"),
         text("pause", "The wait between batches.").format(Format::Duration).default("PT0S"),
-        text("soak", "How long the first batch, a new set, or a set that Azure has rolled must stay healthy.")
+        text("soak", "How long the first batch, the last instance, or a new set must stay healthy.")
             .format(Format::Duration)
             .default("PT5M"),
         many([
