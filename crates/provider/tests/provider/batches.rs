@@ -141,7 +141,9 @@ fn a_hundred_instances_roll_close_to_the_floor_in_few_requests() {
                 set.resource.name,
                 requests.len()
             );
-            assert!(taken <= 1.15 * f64::from(floor) && requests.len() - of_vms <= 300 && !lab.was_throttled());
+            // The gate looks every 15 s, with up to three requests. The rest are for the orders and their polls.
+            let allowance = 3 * (taken as usize / 15) + 150;
+            assert!(taken <= 1.15 * f64::from(floor) && requests.len() - of_vms <= allowance && !lab.was_throttled());
         });
     }
 }
