@@ -39,6 +39,7 @@ pub struct State {
     ahead: VecDeque<(u64, Happening)>,
     /// Until when the hook that is running takes.
     hook_ends: Option<Instant>,
+    health_timeout: u32,
 }
 
 enum Happening {
@@ -56,7 +57,15 @@ impl Azure {
         let chronicle = Chronicle::new(world.scale_set(&set_id()).as_ref(), story);
         let ahead =
             story.bystanders.incidents.iter().map(|&(time, it)| (time.into(), Happening::Incident(it))).collect();
-        let state = State { chronicle, start: world.now(), read: Instant::now(), ahead, hook_ends: None }.into();
+        let state = State {
+            chronicle,
+            start: world.now(),
+            read: Instant::now(),
+            ahead,
+            hook_ends: None,
+            health_timeout: story.block.health_timeout,
+        }
+        .into();
         let hook_time = Duration::from_secs(story.block.hooks.unwrap_or(0).into());
         Arc::new(Azure { wire: lab.wire.clone(), hook_time, hook_log, sabotage, state })
     }
@@ -172,7 +181,12 @@ impl State {
                     return;
                 };
                 if sicken(world, &instance, sickness) {
-                    chronicle.note_sickness(&instance);
+                    let is_incurable = match sickness {
+                        Sickness::UntilBoot => false,
+                        Sickness::FiveMinutes => self.health_timeout < 300,
+                        Sickness::ForGood => true,
+                    };
+                    chronicle.note_sickness(&instance, is_incurable);
                 }
                 if sickness == Sickness::FiveMinutes {
                     let time = chronicle.now + 300;

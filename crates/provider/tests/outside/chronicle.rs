@@ -49,7 +49,10 @@ pub struct Life {
     pub shown_flaw: u64,
     /// When an unrelated sickness struck it, and whether an older instance was then serving on the change.
     pub sickened: Option<(u64, bool)>,
+    /// Whether that sickness outlasts both a boot and `health_timeout`.
+    pub is_incurable: bool,
     pub removal: Option<Removal>,
+    pub removed_at: Option<u64>,
     pub shown_down_before_removal: bool,
     pub has_run_change: bool,
     pub is_gone: bool,
@@ -172,7 +175,9 @@ impl Chronicle {
             last_shown_down: None,
             shown_flaw: 0,
             sickened: None,
+            is_incurable: false,
             removal: None,
+            removed_at: None,
             shown_down_before_removal: false,
             has_run_change: false,
             is_gone: false,
@@ -190,13 +195,16 @@ impl Chronicle {
             life.facts.activity.is_none() && has_begun(&[Action::Restart, Action::Reimage]) && by == Removal::Illness;
         if (facts.leaving && !life.is_gone) || has_begun(&[Action::Deallocate]) || is_repaired {
             life.removal.get_or_insert(by);
+            life.removed_at.get_or_insert(now);
             life.shown_down_before_removal |= life.shown_down_since.is_some();
         }
         if life.removal.is_some_and(|removal| removal != Removal::Apply) {
             self.causes.insert(id.clone());
         }
         life.is_gone = facts.leaving;
-        let serves = facts.serving && Some(facts.model) == self.new_model && !life.is_gone;
+        // A pipeline that adds to the changed model makes a later one, which has the change too.
+        let is_built_on = |new: usize| facts.model == new || (facts.model > new && self.restored_at.is_none());
+        let serves = facts.serving && self.new_model.is_some_and(is_built_on) && !life.is_gone;
         life.serving_since = life.serving_since.or(Some(now)).filter(|_| serves);
         let is_shown_down =
             facts.activity.is_some() || facts.failure.is_some() || facts.health.is_some_and(|it| it != Health::Healthy);
@@ -239,10 +247,12 @@ impl Chronicle {
         self.orders.push(Order { time: now, verb: verb.to_owned(), instances, taken, down, down_with_change, hooks });
     }
 
-    pub fn note_sickness(&mut self, id: &str) {
+    pub fn note_sickness(&mut self, id: &str, is_incurable: bool) {
         let since = self.lives[id].serving_since.unwrap_or(self.now);
         let has_elder = self.present().any(|(_, other)| other.serving_since.is_some_and(|other| other + 60 <= since));
-        self.lives.entry(id.to_owned()).and_modify(|life| life.sickened = Some((self.now, has_elder)));
+        self.lives
+            .entry(id.to_owned())
+            .and_modify(|life| (life.sickened, life.is_incurable) = (Some((self.now, has_elder)), is_incurable));
         self.causes.insert(id.to_owned());
     }
 }

@@ -80,6 +80,13 @@ fn build<'a>(lab: &'a Lab, story: &Story, config: Json) -> Managed<'a> {
             lab.manage(EXTENSION, unsoaked)
         }
     };
+    if story.size == 0 && !story.was_always_empty() {
+        let count = |count: u32| {
+            if story.kind == LEGACY { json!({ "sku": { "capacity": count } }) } else { json!({ "instances": count }) }
+        };
+        resource.change(count(1)).apply().ok();
+        resource.change(count(0));
+    }
     if story.subject != Subject::NewSet {
         resource.apply().ok();
     }

@@ -198,13 +198,24 @@ impl Case<'_> {
         };
         require!(Blame, causes.iter().any(is_named), "it is red, and names none of {causes:?}");
         // Without proof, the model has to go back whatever stopped the apply.
-        let went_on = !self.those(|life| life.exposure.is_some_and(|it| it.had_proof && it.was_serving)).is_empty();
+        let went_on = self.went_beyond_the_first_batch();
         require!(
             Blame,
             chronicle.restored_at.is_none() || !went_on || self.looks_bad(),
             "it had proof, and was taken back"
         );
         Ok(())
+    }
+
+    /// Whether more serving instances had the change at some moment than may have it without proof.
+    fn went_beyond_the_first_batch(&self) -> bool {
+        let taken_at = |life: &Life| life.exposure.filter(|it| it.was_serving).map(|it| it.time);
+        let having = |time: u64| {
+            self.those(|life| taken_at(life).is_some_and(|it| it <= time) && life.removed_at.is_none_or(|it| it > time))
+                .len()
+        };
+        let allowed = self.story.first_batch(self.chronicle.most_instances);
+        self.chronicle.lives.values().filter_map(taken_at).any(|time| having(time) > allowed)
     }
 
     /// Whether bystanders made a good change look just as a bad one would, so that the rules demand its rollback. That
@@ -221,9 +232,7 @@ impl Case<'_> {
             let life = &self.chronicle.lives[id];
             let has_lost_witnesses =
                 !self.those(|other| other.removal.is_some_and(|it| it != Removal::Apply)).is_empty();
-            life.sickened.is_some_and(|(_, has_elder)| has_elder)
-                && life.facts.forced.is_none_or(|it| it.until_boot)
-                && !has_lost_witnesses
+            life.sickened.is_some_and(|(_, has_elder)| has_elder) && !life.is_incurable && !has_lost_witnesses
         };
         match casualties[..] {
             [] => false,
@@ -258,6 +267,10 @@ impl Case<'_> {
             .those(|life| life.shown_flaw >= 2 * SEEN && !life.was_sick_before && life.sickened.is_none())
             .is_empty();
         if !self.story.block.rolls_back || (chronicle.proven_at.is_some() && !has_failed) {
+            return Ok(());
+        }
+        // A set that has never had an instance has no proven model, and the error must say so.
+        if self.story.was_always_empty() && self.ending.text.contains("no earlier model of this set was seen healthy") {
             return Ok(());
         }
         let is_restored =

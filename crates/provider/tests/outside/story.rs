@@ -350,6 +350,11 @@ impl Story {
         }
     }
 
+    /// Other empty sets have been scaled to zero.
+    pub fn was_always_empty(&self) -> bool {
+        self.size == 0 && (self.subject != Subject::Set || self.seed.is_multiple_of(3))
+    }
+
     pub fn is_bad(&self) -> bool {
         !matches!(self.flaw, Flaw::None | Flaw::SlowBoot(_))
     }
