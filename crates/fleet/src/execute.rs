@@ -253,7 +253,8 @@ impl Executor<'_> {
                 return Ok(Answer::NotNow("Someone else has changed the count.".to_owned()));
             }
         }
-        let request = self.orders.request(order, &live);
+        let overdue = self.orders.overdue(order, &live);
+        let request = self.orders.request(overdue.as_ref().unwrap_or(order), &live);
         let Some(request) = request.map_err(|conflict| Trouble(Answer::Refused(conflict)))? else {
             return Ok(Answer::Unneeded);
         };
@@ -267,6 +268,11 @@ impl Executor<'_> {
                 return Ok(not_accepted(order, &error));
             }
         };
+        self.orders.note_sent(overdue.as_ref().unwrap_or(order));
+        // As after a lost reply, the machine waits for the set to come to rest, and then gives the order again.
+        if overdue.is_some() {
+            return Ok(Answer::Lost("An extension had to be written first.".to_owned()));
+        }
         // The operation to follow is still the one whose upgrade this cancels.
         if *order != Order::CancelUpgrade {
             (self.operation, self.is_writing) = (Some(accepted.operation), order.changes_model());

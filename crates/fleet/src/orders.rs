@@ -38,12 +38,29 @@ pub struct Orders<'a> {
     last_mode: Mode,
     /// As it was before the switch to Manual mode, in case Azure does not keep it.
     rolling_policy: Json,
+    /// The stages for which the writer had nothing to send, usually because the set's own write was to carry them.
+    skipped: Vec<(Direction, usize)>,
 }
 
 impl<'a> Orders<'a> {
     pub fn new(set: &'a ResourceId, writer: &'a dyn Writer, goal: &Goal) -> Self {
         let last_mode = goal.takeover.map_or(goal.mode, |takeover| takeover.last);
-        Self { set, writer, os_upgrades: goal.os_upgrades, last_mode, rolling_policy: Json::Null }
+        Self { set, writer, os_upgrades: goal.os_upgrades, last_mode, rolling_policy: Json::Null, skipped: Vec::new() }
+    }
+
+    /// An earlier write that must be made before `order` after all. Once someone else has put an extension on the set,
+    /// its own write no longer carries ours, so each of those that were skipped needs a write by its own route.
+    pub fn overdue(&self, order: &Order, live: &Json) -> Option<Order> {
+        let Order::Write { direction, stage: next } = *order else { return None };
+        let is_overdue = |&&(then, stage): &&(Direction, usize)| {
+            let is_for_extension = |write: Option<Write>| write.is_some_and(|write| write.id != *self.set);
+            then == direction && stage < next && self.writer.write(direction, stage, live).is_ok_and(is_for_extension)
+        };
+        self.skipped.iter().find(is_overdue).map(|&(direction, stage)| Order::Write { direction, stage })
+    }
+
+    pub fn note_sent(&mut self, order: &Order) {
+        self.skipped.retain(|&(direction, stage)| *order != Order::Write { direction, stage });
     }
 
     /// `None` if Azure has what the order asks for.
@@ -62,7 +79,9 @@ impl<'a> Orders<'a> {
             Order::Instances(Work::Start, ids) => return post("start", Some(json!({ "instanceIds": **ids }))),
             Order::Delete(ids) => return Ok(Some(deletion(set, live, ids))),
             Order::Write { direction, stage } => {
-                self.writer.write(*direction, *stage, live)?.map(|write| match self.os_upgrades {
+                let write = self.writer.write(*direction, *stage, live)?;
+                self.skipped.extend(write.is_none().then_some((*direction, *stage)));
+                write.map(|write| match self.os_upgrades {
                     OsUpgrades::AsWritten => write,
                     OsUpgrades::Suspended { .. } | OsUpgrades::SwitchedOnLast => with_os_upgrades_off(write),
                 })

@@ -157,6 +157,9 @@ fn conclude_trial(run: &Run, ailing: &[(&str, Ailment)]) -> Choice {
 fn untried(run: &Run) -> Cause {
     let departed: Vec<&str> = run.leg.cohorts.departed().map(|(id, _)| id).collect();
     let why = match departed.is_empty() {
+        true if run.well_before.is_empty() && run.down_before.is_empty() && run.ledger.records().next().is_none() => {
+            "The set has no instances left, because someone else has deleted them.".to_owned()
+        }
         true if run.ledger.records().next().is_none() => {
             let all = wording::instances(run.well_before.union(&run.down_before).map(String::as_str));
             format!("The set has no instances left, because someone else has scaled it in or deleted {all}.")

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::fleet::{Ailment, Who};
+use crate::fleet::{Provisioning, Who};
 use crate::gate::{Origin, Permit, grant_second_try};
 use crate::goal::UpgradeCost;
 use crate::ledger::{Blame, Condition, Event, Record, Work};
@@ -218,10 +218,18 @@ impl BatchRequest {
         let Some(record) = run.ledger.get(&before.id).filter(|record| !record.protected) else {
             return Aftermath::Gone;
         };
-        let has_failed = record.ailment() == Some(Ailment::ProvisioningFailed) || record.start_owed;
+        let mut listed = run.seen.iter().flat_map(|fleet| &fleet.instances).filter(|it| it.id == before.id);
+        let is_failed = listed.any(|it| it.provisioning == Provisioning::Failed);
+        // An instance that had failed already, and that Azure has not touched since, says nothing of this work.
+        let is_old_failure =
+            before.had_failed && record.provisioned.is_some() && record.provisioned == before.provisioned;
+        let has_failed = (is_failed && !is_old_failure) || record.start_owed;
         // A failed OS provisioning is final, so an upgrade that keeps the disk fails again. It has brought the model all
         // the same, and the reimage that follows is the cure.
-        let awaits_cure = self.work == Work::Upgrade && before.had_failed && Survey::new(run).owes_reimage(&before.id);
+        let awaits_cure = self.work == Work::Upgrade
+            && before.had_failed
+            && !is_old_failure
+            && Survey::new(run).owes_reimage(&before.id);
         let stays_off = self.work == Work::Start && run.down_before.contains(&before.id);
         let is_excused = stays_off || matches!(record.blame, Blame::Excused | Blame::AwaitingCure);
         match () {

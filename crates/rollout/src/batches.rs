@@ -25,7 +25,7 @@ pub(crate) struct Batches {
     stage: Stage,
     /// What the last look left us waiting for, for the message if time runs out.
     waiting_for: Option<String>,
-    /// Since when no batch has been able to start, although every check has passed.
+    /// Since when no batch has been able to start. A repair that keeps a sick instance busy does not reset this.
     obstructed_since: Option<Duration>,
     upgrades: Rhythm,
     reimages: Rhythm,
@@ -200,7 +200,6 @@ impl Batches {
 
     /// What follows from a check that has not passed.
     fn wait(&mut self, run: &mut Run, verdict: Verdict) -> Next {
-        self.obstructed_since = None;
         match verdict {
             Verdict::Fail(cause) => Next::Failed(cause),
             _ if let Some(read) = gate::read_needed(run, false) => Next::now(read),
@@ -221,6 +220,7 @@ impl Batches {
             }
             // It takes the place of the pause.
             Verdict::Soaking { length, left } => {
+                self.obstructed_since = None;
                 self.members.clear();
                 self.waiting_for = Some("soaking the instances that have the change".to_owned());
                 run.tell(Activity::Soaking { seconds: length.as_secs() });

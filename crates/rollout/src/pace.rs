@@ -116,10 +116,12 @@ impl Rhythm {
         (self.still_running_at / 20).clamp(Duration::from_secs(4), Duration::from_secs(20))
     }
 
-    /// The same for a look, which costs far more than a poll. What is long overdue is unlikely to come soon.
+    /// The same for a look, which costs far more than a poll. What is long overdue is unlikely to come soon,
+    /// and so is what took longer for the last batch.
     pub fn look_again(&mut self, now: Duration) -> Duration {
         self.still_running_at = now.saturating_sub(self.started);
         let overdue = self.still_running_at.saturating_sub(self.first_poll.max(HEALTH_LAG));
-        (overdue / 4).clamp(Duration::from_secs(5), Duration::from_secs(30))
+        let early = self.first_poll.saturating_sub(self.still_running_at);
+        (overdue / 4).max(early).clamp(Duration::from_secs(5), Duration::from_secs(30))
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::fleet::{Fleet, HealthDelays, Mode, Who};
 use crate::forecast::Forecast;
 use crate::gate::{AlertWatch, Cohorts, Inquest, Scrutiny, patience};
-use crate::goal::Goal;
+use crate::goal::{Goal, Resizing};
 use crate::health_lag::HealthLag;
 use crate::ledger::{Condition, Event, Ledger, Possession, Work};
 use crate::model::Model;
@@ -318,6 +318,9 @@ impl Run {
             // The look before the write has read every instance, some of which an earlier apply may have changed.
             if let Some(fleet) = &self.seen {
                 self.leg.cohorts.take_in(&self.ledger, fleet, self.leg.goal.strategy(), self.seen_at);
+                if self.leg.goal.resizing == Resizing::ByWrite {
+                    self.leg.cohorts.expect_departures(fleet.capacity.saturating_sub(self.leg.goal.staying));
+                }
             }
         }
     }

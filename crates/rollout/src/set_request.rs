@@ -417,7 +417,7 @@ impl SetRequest {
         let failed = failed_instances(fleet);
         let has_no_new = match (&self.failed_before, &self.order) {
             // The gate judges the extra instances of a surge like any others that have the change.
-            (Some(before), Order::Grow(_) | Order::Surge { .. }) => !before.is_empty() && run.is_trying(),
+            (Some(before), Order::Grow(_) | Order::Surge { .. }) if run.is_trying() => !before.is_empty(),
             (Some(before), _) => failed.is_subset(before),
             (None, _) => goal.added == 0,
         };

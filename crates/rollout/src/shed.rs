@@ -115,9 +115,7 @@ impl Shed {
             run.seen = Some(fleet);
             return run.look(READ_LAG, Who::Nobody);
         }
-        if self.keep == 0 {
-            run.ledger.record(Event::Shedding);
-        }
+        run.ledger.record(Event::Shedding);
         if let Some(Deletion { count, down_to, leavers }) = self.to_choose.take() {
             let excess = fleet.capacity.saturating_sub(run.ledger.surplus()).saturating_sub(down_to);
             self.choose(run, &fleet, count.min(excess), leavers);

@@ -18,7 +18,7 @@ async fn check_new(bench: &Bench, policy: Option<Policy>) -> (Option<Message>, D
         &ctx,
         (&bench.id, &set),
         &mut Ledger::default(),
-        (stance, 2),
+        (stance, vmss_compute::capacity(&set)),
         &Default::default(),
     )
     .await;

@@ -65,6 +65,10 @@ impl Telling<'_> {
                 self.say("No instance tries this change.");
             }
         }
+        if forecast.movable + forecast.protected == 0 && goal.concerns_instances() && goal.stance.strategy.is_gated() {
+            self.say("Azure lists no instance now, so the first that it builds tries this change.");
+            self.way_back();
+        }
     }
 
     /// Without a block no refresh lists the instances, so the apply cannot know which ones the plan saw protected.

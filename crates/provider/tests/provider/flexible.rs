@@ -111,13 +111,14 @@ fn a_large_set_that_is_read_during_the_wait_still_stops_for_a_death_outside_the_
         lab.meddle(move |world, sent| {
             if sent.path.to_lowercase().contains("/manualupgrade") {
                 let first = sent.body["instanceIds"][0].as_str().unwrap().to_owned();
+                // A sickness that passes at the next boot would be cured by the second try.
                 if let Some(canary) = &canary {
-                    world.break_instance(&id, canary).unwrap();
+                    world.set_health(&id, canary, Some(vmss_emulator::Health::Unhealthy)).unwrap();
                 }
                 canary.get_or_insert(first);
             }
         });
-        set.change(image("2.0.0")).apply().fails_with("stopped at batch 2");
+        set.change(image("2.0.0")).apply().fails_with("also after a second try");
         assert_eq!((set.touched(), lab.was_throttled()), (43, false));
     });
 }

@@ -216,7 +216,9 @@ fn a_rollout_that_lacks_time_a_way_back_or_a_health_source_says_so() {
     let lab = Lab::new();
     lab.scenario("[[unhealthy]]\nmodel_contains = '1.0.0'");
     let mut set = lab.create(LINUX, rolling(LINUX));
-    let plan = set.change(image()).change(json!({ "rollout": { "on_failure": "RollBack", "pause": "PT1M" } })).plan();
+    // Without a soak, Azure's own upgrade moves the instances.
+    let block = json!({ "on_failure": "RollBack", "pause": "PT1M", "soak": "PT0S" });
+    let plan = set.change(image()).change(json!({ "rollout": block })).plan();
     plan.says("no model of this set is recorded as healthy")
         .says("not by the rollout block's batch and pause settings");
 }

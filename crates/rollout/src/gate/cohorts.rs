@@ -23,6 +23,8 @@ pub(crate) struct Cohorts {
     control: BTreeMap<String, bool>,
     /// How many of the next newcomers are ones that we asked for.
     asked_for: usize,
+    /// How many of the instances that we found with the change may yet be deleted by our own write of a lower count.
+    scaled_in: usize,
     /// The greatest age at which an instance was still unwell and then turned healthy. `None` until one has.
     slowest_start: Option<Duration>,
     has_looked: bool,
@@ -42,6 +44,11 @@ impl Cohorts {
         let listed: BTreeMap<&str, (&Instance, &Record)> =
             fleet.members().filter_map(|it| Some((it.id.as_str(), (it, ledger.get(&it.id)?)))).collect();
         self.control.retain(|id, _| listed.contains_key(id.as_str()));
+        self.changed.retain(|id, subject| {
+            let is_ours = self.scaled_in > 0 && subject.origin == Origin::Found && !listed.contains_key(id.as_str());
+            self.scaled_in -= usize::from(is_ours);
+            !is_ours
+        });
         for (id, subject) in self.changed.iter_mut().filter(|(id, _)| !listed.contains_key(id.as_str())) {
             subject.note(Reading::Deleted, None, usual_start, now);
             self.control.remove(id);
@@ -99,6 +106,11 @@ impl Cohorts {
     /// We are about to ask for this many new instances.
     pub fn expect_newcomers(&mut self, count: usize) {
         self.asked_for = count;
+    }
+
+    /// We have lowered the count by this many, and Azure chooses which instances go.
+    pub fn expect_departures(&mut self, count: usize) {
+        self.scaled_in = count;
     }
 
     /// Forgets an instance that we are deleting ourselves, or that our work has turned out not to reach.

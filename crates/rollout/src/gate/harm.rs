@@ -67,7 +67,7 @@ impl Inquest<'_> {
                     || failing.iter().any(|(_, subject)| subject.has_had_second_try || is_lost_cause(subject))
                     || earlier
                         .iter()
-                        .any(|(_, subject)| subject.lapses > 1 || (is_taken(subject) && is_lost_cause(subject)))
+                        .any(|(_, subject)| subject.lapses > 1 || (is_beyond_doubt(subject) && is_lost_cause(subject)))
             }
             Scrutiny::Basic => !failing.is_empty() || earlier.iter().any(|(_, subject)| is_taken(subject)),
             Scrutiny::Proven => !failing.is_empty(),
@@ -157,6 +157,7 @@ impl Inquest<'_> {
         let mut others =
             self.cohorts.witnesses().map(|(it, _)| it).filter(|it| it.casualty.is_none() || in_zone.is_some());
         match in_zone {
+            None if casualty.lapses == 0 => others.any(|other| other.age >= WATCH),
             None => others.any(|other| other.age >= failed_at),
             Some(enough) => others.any(|other| other.zone == casualty.zone && other.age >= failed_at.min(enough)),
         }
@@ -166,4 +167,9 @@ impl Inquest<'_> {
 /// Someone else deleted, repaired or evicted it while it was ill.
 fn is_taken(subject: &Subject) -> bool {
     subject.casualty.is_some_and(|it| it.fate.is_some())
+}
+
+/// Its failure was no blip, which a lapse that is over may have been.
+fn is_beyond_doubt(subject: &Subject) -> bool {
+    is_taken(subject) || subject.casualty.is_some_and(|it| it.ailment == Ailment::ProvisioningFailed)
 }

@@ -118,6 +118,10 @@ impl Ledger {
             }),
             Event::Accepted(work, instance) => self.with(instance, |record| {
                 record.touch();
+                // It has recovered before its turn, so it has something to lose again.
+                if record.blame == Blame::Excused && record.condition == Condition::Healthy {
+                    record.blame = Blame::Answerable;
+                }
                 (record.awaited, record.condition) = (Some(work), Condition::Ailing(Ailment::Provisioning));
                 record.is_verified = false;
                 if work == Work::Reimage || (work == Work::Upgrade && record.cost == UpgradeCost::NewOsDisk) {

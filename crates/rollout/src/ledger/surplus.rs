@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Blame, Ledger, Record, Tenure, is_default};
+use super::{Blame, Held, Ledger, Record, Tenure, is_default};
 use crate::fleet::{Fleet, Provisioning};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -148,9 +148,11 @@ impl Ledger {
     }
 
     /// Makes the extra instances ordinary ones, except for `extra` of them. Those that are ill are the ones to go.
+    /// One that has an earlier model was built before we asked for any, and stays if another can go.
     fn keep_all_but(&mut self, extra: usize) {
+        let current = Held::Revision(self.current.model);
         let mut extras: Vec<_> = self.instances.values_mut().filter(|record| record.tenure == Tenure::Extra).collect();
-        extras.sort_by_key(|record| !record.is_sick());
+        extras.sort_by_key(|record| (record.model != current, !record.is_sick()));
         extras.into_iter().skip(extra).for_each(|record| record.tenure = Tenure::Permanent);
     }
 
