@@ -268,6 +268,7 @@ impl Story {
         let (soak, delay) = (self.block.soak, self.report_delay());
         let death = dice.pick(&[0, 0, 40, soak / 2, soak - 20]);
         let has_long_grace = matches!(self.source, Source::Extension { grace: Some(_), .. });
+        let is_extension = |part: &Part| matches!(part, Part::Extension | Part::HealthSource);
         let flaws = [
             Flaw::None,
             Flaw::None,
@@ -287,6 +288,8 @@ impl Story {
         ];
         match dice.pick(&flaws) {
             Flaw::DiesInLastZone(death) if !self.has_zones => Flaw::Dies(death),
+            // Flaps count from the boot. Without a new one, the first spell may be too short for slow probes to report.
+            Flaw::Flaps { .. } if delay >= 120 && self.parts.iter().all(is_extension) => Flaw::Dies(death),
             Flaw::FailsProvisioning => match self.parts[0] {
                 Part::Image | Part::CustomData | Part::Password => Flaw::FailsProvisioning,
                 Part::Extension | Part::HealthSource => Flaw::FailsExtension,
