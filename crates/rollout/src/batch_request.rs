@@ -17,6 +17,8 @@ use crate::wording;
 /// How often an operation that fails and harms nobody is sent, and the wait between the attempts.
 const ATTEMPTS: usize = 3;
 const BEFORE_RETRY: Duration = Duration::from_secs(30);
+/// How the codes begin with which Azure says that an instance's OS or one of its extensions did not come up.
+const FAILURES_TO_COME_UP: [&str; 2] = ["OSProvisioning", "VMExtensionProvisioning"];
 
 pub(crate) struct BatchRequest {
     pub work: Work,
@@ -197,7 +199,12 @@ impl BatchRequest {
             run.ledger.record(Event::Accepted(self.work, &before.id));
             run.ledger.record(Event::Ended { work: self.work, instance: &before.id, succeeded: true });
         }
-        if !failed.is_empty() && !run.inquest().allows_second_try(&failed) {
+        // An instance that failed to come up and then left at once shows nothing, but Azure's error still tells of it.
+        let has_failed_unseen = FAILURES_TO_COME_UP.iter().any(|code| cause.text.contains(code))
+            && those(Aftermath::Gone).any(|before| before.origin == Origin::Taken)
+            && those(Aftermath::Excused).next().is_none();
+        let is_condemned = !failed.is_empty() && !run.inquest().allows_second_try(&failed);
+        if is_condemned || (has_failed_unseen && run.lacks_proof()) {
             return Landing::NotYet(Next::Failed(cause));
         }
         for (before, _) in aftermaths.iter().filter(|(_, it)| *it != Aftermath::Done) {

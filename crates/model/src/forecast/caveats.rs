@@ -67,7 +67,14 @@ impl Telling<'_> {
         }
         if forecast.movable + forecast.protected == 0 && goal.concerns_instances() && goal.stance.strategy.is_gated() {
             self.say("Azure lists no instance now, so the first that it builds tries this change.");
-            self.way_back();
+            self.way_back_for_newcomers();
+        }
+    }
+
+    pub(super) fn way_back_for_newcomers(&mut self) {
+        if let WayBack::Open(needed) = self.forecast.way_back {
+            let verb = rollback_verb(needed);
+            self.say(format!("If instances are built meanwhile and fail, a rollback would {verb} them."));
         }
     }
 
@@ -124,18 +131,17 @@ impl Telling<'_> {
     }
 
     fn way_back(&mut self) {
-        let verb = |disruption| if disruption >= Disruption::Reimage { "reimage" } else { "restart" };
         match self.forecast.way_back {
             WayBack::NotWanted => {}
             WayBack::Unproven => self.say("There is no way back: no model of this set is recorded as healthy, so a failure halts."),
             WayBack::NothingToUndo => self.say("There is nothing that a rollback could take back, so a failure halts."),
             WayBack::Forbidden(needed) => self.say(format!(
                 "There is no way back: a rollback would {} instances, which max_disruption forbids, so a failure halts.",
-                verb(needed)
+                rollback_verb(needed)
             )),
             WayBack::Open(needed) => {
                 if needed > self.forecast.worst {
-                    self.say(format!("A rollback would {} the instances that the change has reached.", verb(needed)));
+                    self.say(format!("A rollback would {} the instances that the change has reached.", rollback_verb(needed)));
                 }
                 self.one_way_changes();
             }
@@ -158,4 +164,8 @@ impl Telling<'_> {
             self.say("There is no way back to the present image: a rollback reimages onto whatever `latest` is then.");
         }
     }
+}
+
+fn rollback_verb(disruption: Disruption) -> &'static str {
+    if disruption >= Disruption::Reimage { "reimage" } else { "restart" }
 }

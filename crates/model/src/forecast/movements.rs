@@ -25,6 +25,7 @@ impl<'a> Telling<'a> {
         if goal.staying == 0 {
             if goal.stance.strategy.is_gated() && goal.concerns_instances() && goal.added == 0 {
                 self.say("The set will have no instances, so nothing tries this change.");
+                self.way_back_for_newcomers();
             }
             return;
         }

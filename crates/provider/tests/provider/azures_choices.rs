@@ -45,7 +45,9 @@ fn a_life(type_name: &str, is_rolling: bool, choice: &str) {
         }
     };
     let image = |version| json!({ "source_image_reference": { "version": version } });
-    let start = json!({ "instances": 5, "extension": [health_extension()], "rollout": { "on_failure": "RollBack" } });
+    // Every 15 s of a soak costs a look, and no choice depends on how long it is.
+    let block = json!({ "on_failure": "RollBack", "soak": "PT30S" });
+    let start = json!({ "instances": 5, "extension": [health_extension()], "rollout": block });
     // Without a soak, a Rolling set is left to Azure's own upgrade, which most of these choices are about.
     let mode = if is_rolling { crate::fleets::unsoaked(rolling(type_name)) } else { json!({}) };
     let mut set = lab.create(type_name, patched(patched(start, &mode), &data("b25l")));

@@ -43,3 +43,7 @@ mod suspended_repairs;
 mod takeover;
 mod unknowns;
 mod without_block;
+
+/// Most of these tests' time goes into building and parsing JSON, which is mostly allocation.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

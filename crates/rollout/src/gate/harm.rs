@@ -60,7 +60,7 @@ impl Inquest<'_> {
         let is_new = |id: &str| failing.iter().all(|(other, _)| *other != id);
         let earlier: Vec<_> =
             self.casualties().filter(|(id, subject)| is_new(id) && self.is_settled(subject)).collect();
-        let is_lost_cause = |subject: &Subject| subject.lapses > 1 || !self.is_outlived(subject, None);
+        let is_lost_cause = |subject: &Subject| subject.lapses > 1 || !self.is_outlived(subject);
         let condemns = match self.scrutiny {
             Scrutiny::Trial => {
                 failing.len() + earlier.len() > self.tolerance()
@@ -92,9 +92,12 @@ impl Inquest<'_> {
     }
 
     /// A casualty that was taken away cannot be tried again. Only another instance of its zone can show that the
-    /// change works there, by running it healthy for as long as the casualty did, or else for the whole `soak`.
+    /// change works there, by running it healthy for the whole `soak`. Outliving the casualty would not do, because
+    /// that one may have failed at once for having been up for long before the change.
     pub fn unacquitted(&self, soak: Duration) -> Vec<(&str, &Subject)> {
-        let is_acquitted = |subject: &Subject| self.is_outlived(subject, Some(soak));
+        let is_acquitted = |subject: &Subject| {
+            self.cohorts.witnesses().any(|(other, _)| other.zone == subject.zone && other.age >= soak)
+        };
         self.casualties().filter(|(_, subject)| is_taken(subject) && !is_acquitted(subject)).collect()
     }
 
@@ -150,17 +153,10 @@ impl Inquest<'_> {
         1 + self.cohorts.witnesses().count() / WITNESSES_PER_CASUALTY
     }
 
-    /// Whether another instance is healthy at an age at which this one had failed. With `in_zone`, it must be of the
-    /// same zone, and need not be older than that time.
-    fn is_outlived(&self, casualty: &Subject, in_zone: Option<Duration>) -> bool {
-        let failed_at = casualty.casualty.map_or(Duration::ZERO, |it| it.age + WATCH);
-        let mut others =
-            self.cohorts.witnesses().map(|(it, _)| it).filter(|it| it.casualty.is_none() || in_zone.is_some());
-        match in_zone {
-            None if casualty.lapses == 0 => others.any(|other| other.age >= WATCH),
-            None => others.any(|other| other.age >= failed_at),
-            Some(enough) => others.any(|other| other.zone == casualty.zone && other.age >= failed_at.min(enough)),
-        }
+    /// Whether an instance that has never failed is healthy at an age at which this one had failed.
+    fn is_outlived(&self, casualty: &Subject) -> bool {
+        let failed_at = casualty.casualty.map_or(Duration::ZERO, |it| it.age) + WATCH;
+        self.cohorts.witnesses().any(|(other, _)| other.casualty.is_none() && other.age >= failed_at)
     }
 }
 

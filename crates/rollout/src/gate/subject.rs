@@ -23,8 +23,6 @@ pub(crate) struct Subject {
     ill_before: Duration,
     /// How much of that came before our last work on it, and so does not use up its time to become healthy.
     ill_before_work: Duration,
-    /// Its age when it was first seen ill in a start that it has not yet got through.
-    first_ill_at: Option<Duration>,
     /// The first time that it failed. It stays a casualty even if it is healthy again.
     pub casualty: Option<Casualty>,
     pub has_had_second_try: bool,
@@ -81,7 +79,7 @@ pub(super) enum Reading {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Casualty {
     pub ailment: Ailment,
-    /// Its age when it was first seen ill. It may have been healthy until then, even if no look showed it so.
+    /// Its age when it turned ill, which is zero if it was never healthy.
     pub age: Duration,
     /// What someone else did to it while it was ill.
     pub fate: Option<Fate>,
@@ -117,7 +115,6 @@ impl Subject {
             lapses: 0,
             ill_before: Duration::ZERO,
             ill_before_work: Duration::ZERO,
-            first_ill_at: None,
             casualty: None,
             has_had_second_try: false,
         }
@@ -164,13 +161,8 @@ impl Subject {
         if let Some((ailment, fate)) = illness.zip(fate) {
             // A repair is as good as a second try. If the instance fails after it, nothing more is owed to it.
             self.has_had_second_try |= fate == Fate::Repaired;
-            let age = self.first_ill_at.unwrap_or_default();
-            self.casualty.get_or_insert(Casualty { ailment, age, fate: None }).fate = Some(fate);
+            self.casualty.get_or_insert(Casualty { ailment, age: Duration::ZERO, fate: None }).fate = Some(fate);
         }
-        self.first_ill_at = match course {
-            Course::Starting { ailment, .. } if is_illness(ailment) => self.first_ill_at.or(Some(self.age)),
-            _ => None,
-        };
         let has_recovered = matches!((self.course, course), (Course::Lapsed { .. }, Course::Healthy { .. }));
         if has_recovered || (illness.is_some() && fate.is_some()) {
             self.ill_before += self.spell(now);
