@@ -8,7 +8,7 @@ use crate::forecast::Forecast;
 use crate::gate::{AlertWatch, Cohorts, Inquest, Scrutiny, patience};
 use crate::goal::{Goal, Resizing};
 use crate::health_lag::HealthLag;
-use crate::ledger::{Condition, Event, Ledger, Possession, Work};
+use crate::ledger::{Blame, Condition, Event, Ledger, Possession, Work};
 use crate::model::Model;
 use crate::pace::{READ_LAG, WATCH};
 use crate::program::beginning;
@@ -206,6 +206,7 @@ impl Run {
             self.sweep = Sweep::Outdated;
         }
         if self.leg.commitment == Commitment::Changed {
+            self.note_recoveries();
             self.leg.cohorts.take_in(&self.ledger, &fleet, self.leg.goal.strategy(), self.now);
         }
         self.leg.second_tries.retain(|id, _| self.ledger.get(id).is_some_and(|it| it.condition != Condition::Healthy));
@@ -321,6 +322,18 @@ impl Run {
                 if self.leg.goal.resizing == Resizing::ByWrite {
                     self.leg.cohorts.expect_departures(fleet.capacity.saturating_sub(self.leg.goal.staying));
                 }
+            }
+        }
+    }
+
+    /// An instance that was ill only in passing answers for the change like any other, should it fall ill again.
+    fn note_recoveries(&mut self) {
+        for id in self.well_before.iter().filter(|_| self.leg.direction == Direction::Forward) {
+            let has_recovered = self.ledger.get(id).is_some_and(|it| {
+                it.blame == Blame::Excused && it.condition == Condition::Healthy && self.ledger.has_everything(it)
+            });
+            if has_recovered {
+                self.ledger.record(Event::Recovered(id));
             }
         }
     }

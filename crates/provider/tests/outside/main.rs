@@ -121,7 +121,7 @@ fn a_good_change_to_a_hundred_instances_outlasts_unrelated_sickness() {
     let count = (seeds.end - seeds.start) as usize;
     let (tally, breaches) = sweep(seeds, story);
     println!("{tally:#?}");
-    assert!(breaches.is_empty() && tally["good, green"] * 100 >= count * 99);
+    assert!(breaches.is_empty() && tally.get("good, green").unwrap_or(&0) * 100 >= count * 99);
 }
 
 #[test]

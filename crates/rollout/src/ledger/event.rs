@@ -58,6 +58,8 @@ pub enum Event<'a> {
     Echoing(BTreeSet<String>),
     /// The apply has gone as far as its hold allows.
     Held,
+    /// It was excused for an illness that began during this apply, and is now healthy on the change.
+    Recovered(&'a str),
     /// We are about to ask for this many extra instances, or with 0, have found that the request was not made.
     Surging(usize),
     /// We are about to raise the count, without the extra instances, to this.
@@ -111,6 +113,7 @@ impl Ledger {
                     (record.start_owed, record.condition) = (true, Condition::Ailing(Ailment::Deallocated));
                 }
             }
+            Event::Recovered(instance) => self.with(instance, |record| record.blame = Blame::Answerable),
             Event::ReimageOwed(instance) => self.with(instance, |record| record.doubt(Work::Reimage)),
             Event::Sent(work, instance) => self.with(instance, |record| {
                 record.touch();
