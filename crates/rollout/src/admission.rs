@@ -58,8 +58,7 @@ impl Admission {
             return if waits { Choice::AwaitProtected(protected) } else { self.conclude(run) };
         }
         if run.leg.has_surged && queue.reserve == Reserve::Budget && queue.has_healthy() && !queue.next_is_down() {
-            let text = "The extra instances are gone, perhaps scaled in, so taking another would leave the set short.";
-            let cause = Cause::new(Fault::Surge, text.to_owned());
+            let cause = without_extras(run);
             return if run.is_being_replaced() { obstructed(cause, &[]) } else { Choice::Fail(cause) };
         }
         let (mut batch, mut room) = (queue.next_batch(), unearned_room(run).unwrap_or(usize::MAX));
@@ -151,6 +150,14 @@ fn conclude_trial(run: &Run, ailing: &[(&str, Ailment)]) -> Choice {
     }
     let text = wording::ailments(&fallen, "still ", ", having fallen ill during this apply, before the change came");
     Choice::Fail(Cause::new(Fault::Outage, text))
+}
+
+/// The failure of a surge whose count someone has lowered. An extra instance may then have taken another's place.
+fn without_extras(run: &Run) -> Cause {
+    let text = "The extra instances are gone, perhaps scaled in, so taking another would leave the set short.";
+    let gone = run.well_before.union(&run.down_before).filter(|id| run.ledger.get(id).is_none());
+    let deleted = wording::stories(gone.map(|id| (id.as_str(), "deleted during this apply".to_owned())));
+    Cause::new(Fault::Surge, format!("{text} {deleted}").trim_end().to_owned())
 }
 
 /// The failure of a rollout that is left with no instance to show that the change works.

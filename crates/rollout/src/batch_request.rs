@@ -9,7 +9,7 @@ use crate::ledger::{Blame, Condition, Event, Record, Work};
 use crate::model::{Digest, Stamp};
 use crate::pace::{READ_LAG, Rhythm, UPGRADE_POLL};
 use crate::run::{Run, Sweep};
-use crate::step::{Action, Answer, Cause, Fault, Next, Order};
+use crate::step::{Action, Answer, Cause, Direction, Fault, Next, Order};
 use crate::strategy::Strategy;
 use crate::survey::Survey;
 use crate::wording;
@@ -232,9 +232,9 @@ impl BatchRequest {
             before.had_failed && record.provisioned.is_some() && record.provisioned == before.provisioned;
         let has_failed = (is_failed && !is_old_failure) || record.start_owed;
         // A failed OS provisioning is final, so an upgrade that keeps the disk fails again. It has brought the model all
-        // the same, and the reimage that follows is the cure.
+        // the same, and the reimage that follows is the cure. A rollback may reach an instance just before it fails.
         let awaits_cure = self.work == Work::Upgrade
-            && before.had_failed
+            && (before.had_failed || run.leg.direction == Direction::Back)
             && !is_old_failure
             && Survey::new(run).owes_reimage(&before.id);
         let stays_off = self.work == Work::Start && run.down_before.contains(&before.id);

@@ -130,6 +130,7 @@ impl NewSet {
         let is_in_doubt = !inquest.unacquitted(policy.soak).is_empty();
         let progress = Soak::Proof(policy.soak).progress(cohorts, now);
         let may_wait = fleet.vacancies() > 0 || fleet.is_missing_instances();
+        let has_evicted = ledger.records().any(|(_, record)| record.condition == Condition::Evicted);
         match progress {
             SoakProgress::Left(left) => {
                 let after = soak_interval(interval, fleet.instances.len(), (policy.soak, left));
@@ -137,8 +138,8 @@ impl NewSet {
                 Finding::Wait(Activity::Soaking { seconds: policy.soak.as_secs() }, after.max(for_list(fleet)), who)
             }
             SoakProgress::Passed if !is_in_doubt => Finding::Healthy,
-            // Azure may take Spot instances away at any time, which says nothing against the set.
-            SoakProgress::NoWitness if !is_in_doubt && (self.count == 0 || fleet.is_spot) => Finding::Healthy,
+            // An eviction says nothing against the set. Instances that have vanished may have been deleted for being ill.
+            SoakProgress::NoWitness if !is_in_doubt && (self.count == 0 || has_evicted) => Finding::Healthy,
             _ if may_wait && now.saturating_sub(*self.waiting_since.get_or_insert(now)) < patience => {
                 awaiting(Who::Everyone)
             }

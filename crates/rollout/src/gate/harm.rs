@@ -98,7 +98,11 @@ impl Inquest<'_> {
         let is_acquitted = |subject: &Subject| {
             self.cohorts.witnesses().any(|(other, _)| other.zone == subject.zone && other.age >= soak)
         };
-        self.casualties().filter(|(_, subject)| is_taken(subject) && !is_acquitted(subject)).collect()
+        // One that recovered and then left has the last word only if no witness is left.
+        let is_last_word = |subject: &Subject| {
+            matches!(subject.course, Course::Away | Course::Deleted) && self.cohorts.witnesses().next().is_none()
+        };
+        self.casualties().filter(|(_, it)| (is_taken(it) || is_last_word(it)) && !is_acquitted(it)).collect()
     }
 
     /// Whether anything is amiss that could yet condemn the change. It decides what follows a timeout.
