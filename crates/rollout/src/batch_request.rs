@@ -234,7 +234,7 @@ impl BatchRequest {
         // A failed OS provisioning is final, so an upgrade that keeps the disk fails again. It has brought the model all
         // the same, and the reimage that follows is the cure. A rollback may reach an instance just before it fails.
         let awaits_cure = self.work == Work::Upgrade
-            && (before.had_failed || run.leg.direction == Direction::Back)
+            && (before.had_failed || (is_failed && run.leg.direction == Direction::Back))
             && !is_old_failure
             && Survey::new(run).owes_reimage(&before.id);
         let stays_off = self.work == Work::Start && run.down_before.contains(&before.id);

@@ -84,9 +84,9 @@ fn ending(story: &Story, played: &Played) -> &'static str {
 }
 
 /// Stories beyond the usual ones that have broken a rule, each in a way of its own.
-const RARE: [u64; 20] = [
+const RARE: [u64; 21] = [
     549, 679, 1005, 1074, 1381, 2211, 2385, 2744, 7415, 8067, 8193, 8813, 9257, 10_418, 15_519, 16_246, 16_666, 23_998,
-    26_660, 27_105,
+    26_660, 27_105, 40_284,
 ];
 
 #[test]
