@@ -47,6 +47,8 @@ pub struct Life {
     last_shown_down: Option<u64>,
     /// For how many seconds it has been reported ill because of the change.
     pub shown_flaw: u64,
+    /// How much of that came between its upgrade and the reimage that brought it the rest of the change.
+    pub shown_half_moved: u64,
     /// When an unrelated sickness struck it, and whether an older instance was then serving on the change.
     pub sickened: Option<(u64, bool)>,
     /// Whether that sickness outlasts both a boot and `health_timeout`.
@@ -174,6 +176,7 @@ impl Chronicle {
             shown_down_since: None,
             last_shown_down: None,
             shown_flaw: 0,
+            shown_half_moved: 0,
             sickened: None,
             is_incurable: false,
             removal: None,
@@ -232,6 +235,9 @@ impl Chronicle {
             // A health report is not to be believed until the source has had its time.
             let is_back = life.last_shown_down.is_none_or(|time| time + self.report_delay + 2 * NOTICE <= now);
             taken += usize::from(life.is_shown_healthy() && is_back && !is_under_way(id));
+            if verb == "reimage" && is_under_way(id) {
+                life.shown_half_moved = life.shown_flaw;
+            }
             match verb {
                 "delete" => life.removal = life.removal.or(Some(Removal::Apply)),
                 _ if self.restored_at.is_some() => {}

@@ -90,7 +90,8 @@ impl Case<'_> {
     /// A canary that is scaled in or evicted before anything is seen to be wrong with it may be replaced, twice over.
     fn exposure_is_earned(&self) -> Result<(), Breach> {
         let is_unearned = |life: &Life| life.exposure.is_some_and(|it| it.was_serving && !it.had_proof);
-        let left_well = |life: &Life| life.removal == Some(Removal::Chance) && life.shown_flaw < SEEN;
+        let left_well =
+            |life: &Life| life.removal == Some(Removal::Chance) && life.shown_flaw < life.shown_half_moved + SEEN;
         let (all, staying) = (self.those(is_unearned), self.those(|life| is_unearned(life) && !left_well(life)));
         let allowed = self.story.first_batch(self.chronicle.most_instances);
         require!(
