@@ -47,6 +47,8 @@ impl Admission {
         let survey = Survey::new(run);
         let mut queue = survey.queue();
         match self.selection {
+            _ if run.is_overtaken() && queue.is_empty() => return conclude_overtaken(run, &survey),
+            _ if run.is_overtaken() => {}
             Selection::Down if !queue.next_is_down() => return self.conclude(run),
             Selection::Harmed if !queue.next_is_harmed() => return Choice::Finish,
             Selection::First if !queue.next_is_harmed() && !run.lacks_proof() => return Choice::Finish,
@@ -82,7 +84,7 @@ impl Admission {
             };
         }
         let evidence = run.leg.last_setback.iter().cloned().collect();
-        obstructed(Cause { evidence, ..over_budget(&queue, &ailing) }, &ailing)
+        obstructed(Cause { evidence, ..over_budget(run, &queue, &ailing) }, &ailing)
     }
 
     /// No batch is left. Instances that were sick before get their time to recover, though they need not.
@@ -121,6 +123,16 @@ impl Admission {
     }
 }
 
+/// Instances that we have moved get their time to come up, so that they can be put back into service.
+fn conclude_overtaken(run: &Run, survey: &Survey<'_>) -> Choice {
+    let mut rising = survey.ailing();
+    rising.retain(|(id, ailment)| ailment.is_passing() && run.leg.has_worked_on(id));
+    if !rising.is_empty() && run.now.saturating_sub(run.work_ended) < run.patience() {
+        return awaiting(&rising);
+    }
+    Choice::Fail(Cause::new(Fault::Stale, "Someone else changed the set's model during this apply.".to_owned()))
+}
+
 /// What stands between a model on trial and a green end, besides the checks.
 fn conclude_trial(run: &Run, ailing: &[(&str, Ailment)]) -> Choice {
     let (cohorts, inquest) = (&run.leg.cohorts, run.inquest());
@@ -155,9 +167,11 @@ fn conclude_trial(run: &Run, ailing: &[(&str, Ailment)]) -> Choice {
 /// The failure of a surge whose count someone has lowered. An extra instance may then have taken another's place.
 fn without_extras(run: &Run) -> Cause {
     let text = "The extra instances are gone, perhaps scaled in, so taking another would leave the set short.";
-    let gone = run.well_before.union(&run.down_before).filter(|id| run.ledger.get(id).is_none());
-    let deleted = wording::stories(gone.map(|id| (id.as_str(), "deleted during this apply".to_owned())));
-    Cause::new(Fault::Surge, format!("{text} {deleted}").trim_end().to_owned())
+    Cause::new(Fault::Surge, format!("{text} {}", deletions(run)).trim_end().to_owned())
+}
+
+fn deletions(run: &Run) -> String {
+    wording::stories(run.deleted().map(|id| (id, "deleted during this apply".to_owned())))
 }
 
 /// The failure of a rollout that is left with no instance to show that the change works.
@@ -195,12 +209,13 @@ fn obstructed(cause: Cause, awaited: &[(&str, Ailment)]) -> Choice {
     Choice::Obstructed(Obstacle { cause, awaited: awaited.iter().map(|(id, _)| (*id).to_owned()).collect() })
 }
 
-fn over_budget(queue: &Queue<'_>, ailing: &[(&str, Ailment)]) -> Cause {
+fn over_budget(run: &Run, queue: &Queue<'_>, ailing: &[(&str, Ailment)]) -> Cause {
     let mut down = wording::ailments(ailing, "", "");
     if queue.vacancies > 0 {
-        down = format!("{down} The set lacks {} of its count.", wording::count(queue.vacancies, "instance"));
+        let lacking = wording::count(queue.vacancies, "instance");
+        down = format!("{down} The set lacks {lacking} of its count. {}", deletions(run));
     }
-    let down = down.trim_start();
+    let down = down.trim();
     if queue.reserve == Reserve::Surge {
         return Cause::new(Fault::Budget, format!("{down} No healthy extra instance is free to stand in for another."));
     }

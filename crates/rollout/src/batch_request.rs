@@ -232,9 +232,12 @@ impl BatchRequest {
             before.had_failed && record.provisioned.is_some() && record.provisioned == before.provisioned;
         let has_failed = (is_failed && !is_old_failure) || record.start_owed;
         // A failed OS provisioning is final, so an upgrade that keeps the disk fails again. It has brought the model all
-        // the same, and the reimage that follows is the cure. A rollback may reach an instance just before it fails.
+        // the same, and the reimage that follows is the cure. We may not have known of that failure: the way back can
+        // reach an instance just before it fails, and one that is deallocated does not show it.
+        let may_be_earlier =
+            run.leg.direction == Direction::Back || !run.ledger.is_on_trial() || before.origin == Origin::Parked;
         let awaits_cure = self.work == Work::Upgrade
-            && (before.had_failed || (is_failed && run.leg.direction == Direction::Back))
+            && (before.had_failed || (is_failed && may_be_earlier))
             && !is_old_failure
             && Survey::new(run).owes_reimage(&before.id);
         let stays_off = self.work == Work::Start && run.down_before.contains(&before.id);

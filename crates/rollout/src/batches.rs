@@ -25,8 +25,8 @@ pub(crate) struct Batches {
     stage: Stage,
     /// What the last look left us waiting for, for the message if time runs out.
     waiting_for: Option<String>,
-    /// Since when no batch has been able to start. A repair that keeps a sick instance busy does not reset this.
-    obstructed_since: Option<Duration>,
+    /// Since when no batch has been able to start, and how many of the set's instances had been deleted by then.
+    obstructed_since: Option<(Duration, usize)>,
     upgrades: Rhythm,
     reimages: Rhythm,
     health: Rhythm,
@@ -136,8 +136,9 @@ impl Batches {
 
     fn judge(&mut self, run: &mut Run) -> Next {
         self.waiting_for = None;
-        if let Some(cause) = staleness(run) {
-            return Next::Failed(cause);
+        if let Some((id, _)) = Survey::new(run).beyond_promise().filter(|_| !run.is_overtaken()) {
+            let text = format!("Moving instance {id} would now cost it a disk, which the plan did not forecast.");
+            return Next::Failed(gate::condemnation(run).unwrap_or(Cause::new(Fault::Stale, text)));
         }
         if let Some(fleet) = run.seen.as_ref().filter(|fleet| fleet.is_missing_instances()) {
             let text = format!("Azure lists none of the set's {} instances.", fleet.capacity);
@@ -159,7 +160,9 @@ impl Batches {
 
     fn choose(&mut self, run: &mut Run) -> Next {
         let survey = Survey::new(run);
-        let waits = |id: &&String| run.ledger.get(id).is_some_and(|record| survey.next_work(id, record).is_some());
+        let waits = |id: &&String| {
+            run.ledger.get(id).is_some_and(|record| run.is_overtaken() || survey.next_work(id, record).is_some())
+        };
         run.drained = run.drained.iter().filter(waits).cloned().collect();
         let (choice, pause) = (self.admission.choose(run), run.leg.goal.limits().pause);
         let goes_on = matches!(choice, Choice::Start(_) | Choice::Finish);
@@ -172,7 +175,7 @@ impl Batches {
             Choice::AwaitProtected(instances) => {
                 run.tell(Activity::AwaitingProtected { instances });
                 self.members.clear();
-                let watched = if run.is_trying() { run.leg.cohorts.watched() } else { BTreeSet::new() };
+                let watched = if run.is_trying() { run.watched() } else { BTreeSet::new() };
                 look_at(run, PROTECTION_POLL, Who::These(watched))
             }
             Choice::Start(_) if !self.members.is_empty() && !pause.is_zero() => {
@@ -238,7 +241,12 @@ impl Batches {
     /// Every check has passed, yet the rollout cannot go on until something else changes.
     fn obstructed(&mut self, run: &mut Run, Obstacle { cause, awaited }: Obstacle) -> Next {
         let patience = run.patience().max(if run.is_being_replaced() { LONGEST_REPAIR } else { Duration::ZERO });
-        if run.now.saturating_sub(*self.obstructed_since.get_or_insert(run.now)) >= patience {
+        // Azure repairs one instance after another, and each of them gets its time. A successor that is replaced in its
+        // turn gets none, or a repair that never succeeds would keep us waiting for ever.
+        let deleted = run.deleted().count();
+        self.obstructed_since.take_if(|(_, earlier)| deleted > *earlier && run.is_being_replaced());
+        let (since, _) = *self.obstructed_since.get_or_insert((run.now, deleted));
+        if run.now.saturating_sub(since) >= patience {
             return Next::Failed(cause);
         }
         self.waiting_for = Some(format!("waiting for healthy instances. {}", cause.text));
@@ -310,7 +318,7 @@ fn owed_work(run: &Run, members: &[String]) -> Vec<(String, Work)> {
 }
 
 fn pace_of_watch(run: &Run) -> Duration {
-    watch_interval(run.leg.cohorts.watched().len(), run.list_pages())
+    watch_interval(run.watched().len(), run.list_pages())
 }
 
 /// Looks at every instance.
@@ -333,7 +341,7 @@ fn sweep_after(run: &mut Run, delay: Duration, awaited: &BTreeSet<String>) -> Ne
 /// Looks again while we do nothing but wait, which is most of a rollout.
 fn keep_watch(run: &mut Run, delay: Duration, mut awaited: BTreeSet<String>) -> Next {
     if run.is_trying() {
-        awaited.extend(run.leg.cohorts.watched());
+        awaited.extend(run.watched());
     }
     look_at(run, delay, Who::Awaited(awaited))
 }
@@ -341,14 +349,4 @@ fn keep_watch(run: &mut Run, delay: Duration, mut awaited: BTreeSet<String>) -> 
 fn look_at(run: &mut Run, delay: Duration, who: Who) -> Next {
     run.sweep = Sweep::Outdated;
     run.look(delay, who)
-}
-
-/// Why the next batch would deliver what no plan has shown.
-fn staleness(run: &Run) -> Option<Cause> {
-    let text = match Survey::new(run).beyond_promise() {
-        _ if run.ledger.has_unnamed_drift() => "Someone else changed the set's model during this apply.".to_owned(),
-        Some((id, _)) => format!("Moving instance {id} would now cost it a disk, which the plan did not forecast."),
-        None => return None,
-    };
-    Some(Cause::new(Fault::Stale, text))
 }

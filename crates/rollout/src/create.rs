@@ -117,7 +117,7 @@ impl NewSet {
             }
             Harm::Lone(_) | Harm::None => {}
         }
-        let mut watched = cohorts.watched();
+        let mut watched = cohorts.watched(false);
         watched.extend(ids().map(str::to_owned));
         let interval = watch_interval(watched.len(), fleet.list_pages);
         let awaiting = |who| {

@@ -338,11 +338,16 @@ impl Fleet {
 
     /// Shows as initializing each instance whose work ended too recently for its health to be believed.
     pub fn discount_recent_health(&mut self) {
-        for instance in self.instances.iter_mut().filter(|instance| instance.health == Health::Healthy) {
-            if self.as_of.zip(instance.provisioned).is_some_and(|(now, then)| now < then.plus(self.delays.lag)) {
-                instance.health = Health::Initializing;
+        for index in 0..self.instances.len() {
+            if self.instances[index].health == Health::Healthy && self.is_too_soon_for(&self.instances[index]) {
+                self.instances[index].health = Health::Initializing;
             }
         }
+    }
+
+    /// Whether the instance's view may still show the health that it had before the last work on it.
+    pub(crate) fn is_too_soon_for(&self, instance: &Instance) -> bool {
+        self.as_of.zip(instance.provisioned).is_some_and(|(now, then)| now < then.plus(self.delays.lag))
     }
 
     /// An extension or disk that only the VM has proves nothing: policies and people add those to single VMs.

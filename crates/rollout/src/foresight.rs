@@ -24,9 +24,11 @@ const UPDATE_DOMAINS: usize = 5;
 /// What applying `goal` will do. Where the ledger has no census, every instance is taken to be healthy and current.
 pub fn forecast(goal: &Goal, ledger: &Ledger) -> Forecast {
     let scope = scope(goal, ledger);
-    let supposed =
-        (!ledger.has_census()).then(|| ledger.supposing(goal.staying.min(MOST_INSTANCES), goal.zones, goal.mode));
-    let ledger = supposed.as_ref().unwrap_or(ledger);
+    let supposed = match ledger.has_census() {
+        true => ledger.with_successors().filter(|_| goal.concerns_instances()),
+        false => Some(ledger.supposing(goal.staying.min(MOST_INSTANCES), goal.zones, goal.mode)),
+    };
+    let (known, ledger) = (ledger, supposed.as_ref().unwrap_or(ledger));
     let (mut forecast, mut after) = Foresight::new(goal, ledger, scope, None).into_forecast();
     if goal.strategy().policy().is_some_and(|policy| policy.on_failure == OnFailure::RollBack) && scope > Scope::Write {
         let moved: Vec<String> =
@@ -40,9 +42,7 @@ pub fn forecast(goal: &Goal, ledger: &Ledger) -> Forecast {
             Err(closed) => closed,
         };
     }
-    if supposed.is_some() {
-        forecast.each.clear();
-    }
+    forecast.each.retain(|id, _| known.get(id).is_some());
     forecast
 }
 

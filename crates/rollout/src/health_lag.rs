@@ -1,7 +1,7 @@
 //! Keeps the health that an instance had before its move from passing for the health that it has after.
 //!
 //! A probe needs time to notice that a service has gone, so for a moment a view can call an instance healthy that is
-//! only just booting a bad image.
+//! only just booting a bad image. In the same way it can call one unhealthy that a repair has just cured.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,19 +12,22 @@ use crate::ledger::Ledger;
 #[derive(Default)]
 pub(crate) struct HealthLag(BTreeMap<String, Trust>);
 
+/// Who last worked on an instance, and from when its health is believed again.
 #[derive(Clone, Copy)]
 enum Trust {
     /// We saw the operation end, so the next look's news of work on the instance is about that.
-    AfterOurWork(Duration),
-    From(Duration),
+    OursUnseen(Duration),
+    Ours(Duration),
+    Others(Duration),
 }
 
 impl HealthLag {
     pub fn work_ended<'a>(&mut self, instances: impl IntoIterator<Item = &'a str>, trusted_from: Duration) {
-        self.0.extend(instances.into_iter().map(|id| (id.to_owned(), Trust::AfterOurWork(trusted_from))));
+        self.0.extend(instances.into_iter().map(|id| (id.to_owned(), Trust::OursUnseen(trusted_from))));
     }
 
-    /// Shows as initializing each healthy instance that was worked on too recently to tell.
+    /// Shows as initializing each instance that was worked on too recently to tell. After our own work a report of
+    /// illness is believed at once, because the instance may be deleted for it before the lag is over.
     pub fn discount(&mut self, fleet: &mut Fleet, ledger: &Ledger, now: Duration) {
         let (as_of, lag) = (fleet.as_of, fleet.delays.lag);
         for instance in &mut fleet.instances {
@@ -32,15 +35,22 @@ impl HealthLag {
             // A new instance has no earlier health to show.
             let has_news = record.provisioned.is_some() && record.provisioned != instance.provisioned;
             let is_long_ago = as_of.zip(instance.provisioned).is_some_and(|(now, then)| now >= then.plus(lag));
-            let trusted_from = match self.0.get(&instance.id) {
-                _ if instance.provisioning == Provisioning::Updating => now + lag,
-                Some(Trust::AfterOurWork(time)) => *time,
-                _ if has_news && !is_long_ago => now + lag,
-                Some(Trust::From(time)) => *time,
+            let is_updating = instance.provisioning == Provisioning::Updating;
+            let trust = match self.0.get(&instance.id) {
+                Some(Trust::OursUnseen(_) | Trust::Ours(_)) if is_updating => Trust::Ours(now + lag),
+                Some(Trust::OursUnseen(time)) => Trust::Ours(*time),
+                Some(Trust::Ours(_)) if has_news && !is_long_ago => Trust::Ours(now + lag),
+                _ if is_updating || (has_news && !is_long_ago) => Trust::Others(now + lag),
+                Some(trust) => *trust,
                 None => continue,
             };
-            self.0.insert(instance.id.clone(), Trust::From(trusted_from));
-            if now < trusted_from && instance.health == Health::Healthy {
+            self.0.insert(instance.id.clone(), trust);
+            let is_doubted = match (trust, instance.health) {
+                (Trust::Ours(time) | Trust::Others(time), Health::Healthy) => now < time,
+                (Trust::Others(time), Health::Unhealthy) => now < time && !ledger.has_everything(record),
+                _ => false,
+            };
+            if is_doubted {
                 instance.health = Health::Initializing;
             }
         }

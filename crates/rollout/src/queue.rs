@@ -141,9 +141,9 @@ impl<'a> Queue<'a> {
         self.waiting.front().is_some_and(|entry| entry.rank == Rank::Harmed)
     }
 
-    /// Whether an instance that serves is still to be taken.
+    /// Whether an instance that serves is still to be taken. One that is on its way up may be serving already.
     pub fn has_healthy(&self) -> bool {
-        self.waiting.iter().any(|entry| entry.rank == Rank::Healthy)
+        self.waiting.iter().any(|it| it.rank == Rank::Healthy || (it.rank == Rank::Sick && !it.record.is_sick()))
     }
 
     /// Whether one is that serves, or that may do so again by the time of the apply.

@@ -236,6 +236,19 @@ impl Run {
         self.is_trying() && !self.ledger.has_proof() && !self.leg.had_proof
     }
 
+    /// Whether someone else has written the model during this apply. An upgrade would now deliver what no plan has
+    /// shown, so the apply only finds out what becomes of the instances that it has changed, and then stops.
+    pub fn is_overtaken(&self) -> bool {
+        self.ledger.has_unnamed_drift()
+    }
+
+    /// Whose health the looks between two sweeps should read.
+    pub fn watched(&self) -> BTreeSet<String> {
+        // The count falls when an autoscaler chooses a lower one, and also when an ill instance is deleted. Which it was
+        // decides whether we may delete the extra instances of a surge, and only the health of the one that left tells.
+        self.leg.cohorts.watched(self.ledger.surplus() > 0)
+    }
+
     pub fn inquest(&self) -> Inquest<'_> {
         let scrutiny = match (self.ledger.is_on_trial(), self.leg.goal.strategy().is_gated()) {
             (false, _) => Scrutiny::Proven,
@@ -257,6 +270,11 @@ impl Run {
     /// A repair deletes an instance some minutes before it builds the successor, and leaves the count as it is.
     pub fn is_being_replaced(&self) -> bool {
         self.seen.as_ref().is_some_and(|fleet| fleet.vacancies() > 0)
+    }
+
+    /// The instances that were there before the first write, and are not now.
+    pub fn deleted(&self) -> impl Iterator<Item = &str> {
+        self.well_before.union(&self.down_before).map(String::as_str).filter(|id| self.ledger.get(id).is_none())
     }
 
     pub fn list_pages(&self) -> usize {

@@ -38,7 +38,11 @@ impl<'a> Survey<'a> {
     pub fn next_work(&self, id: &str, record: &Record) -> Option<Work> {
         // One that is off already has nothing to lose by a try, and its zone may be back.
         let is_set_aside = self.leg.given_up.contains(id) || (self.in_dead_zones.contains(id) && !record.start_owed);
-        self.leg.second_tries.get(id).copied().or_else(|| self.work_owed(id, record)).filter(|_| !is_set_aside)
+        let work = match self.leg.second_tries.get(id).copied() {
+            second_try if self.run.is_overtaken() => second_try.filter(|work| *work != Work::Upgrade),
+            second_try => second_try.or_else(|| self.work_owed(id, record)),
+        };
+        work.filter(|_| !is_set_aside)
     }
 
     /// Whether the instance is to get a new disk in this apply, and has not had it.
@@ -68,6 +72,13 @@ impl<'a> Survey<'a> {
         let (goal, ledger) = (&self.leg.goal, self.ledger);
         let Some(policy) = goal.strategy().policy().filter(|_| ledger.is_on_trial()) else { return Vec::new() };
         let (having, queue) = (ledger.share().0, self.queue());
+        if self.run.is_overtaken() {
+            // Without proof the change is taken back whatever follows, so there is nothing to wait for.
+            return (queue.is_empty() && !self.run.lacks_proof())
+                .then_some(Soak::Last(policy.soak))
+                .into_iter()
+                .collect();
+        }
         // A fix reaches whoever is down before anyone waits, unless it has been risked on a healthy instance.
         let has_witness = ledger.witnesses().any(|(_, record)| record.is_judged() || !queue.next_is_down());
         let has_more_canaries = queue.canaries > 0 && room != Some(0) && !queue.is_empty();
@@ -121,7 +132,7 @@ impl<'a> Survey<'a> {
             Some(_) if self.leg.direction == Direction::Back => None,
             _ if record.is_busy() => Some(Ailment::Provisioning),
             Some(_) => None,
-            None if record.possession != Possession::Lacks => harmed.get(id).copied(),
+            None if record.possession != Possession::Lacks || self.run.is_overtaken() => harmed.get(id).copied(),
             None => self.leg.has_sent(id, Work::Upgrade).then_some(Ailment::OffModel),
         };
         self.ledger.movable().filter_map(|(id, record)| Some((id, blocks(id, record)?))).collect()

@@ -30,7 +30,7 @@ impl Watch {
         if !is_poll || !run.is_trying() || run.leg.goal.mode != Mode::Manual {
             return (after, action);
         }
-        let watched = run.leg.cohorts.watched();
+        let watched = run.watched();
         let interval = watch_interval(watched.len(), run.list_pages());
         let due = (run.seen_at.max(self.tried_at) + interval).max(self.sent_at + READ_LAG).max(run.fresh_from);
         if due > run.now + after {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::subject::{Casualty, Course, Origin, Reading, Subject};
+use super::subject::{Casualty, Course, LastWord, Origin, Reading, Subject};
 use crate::fleet::{Ailment, Fleet, Health, Instance};
 use crate::ledger::{Blame, Condition, Ledger, Record};
 use crate::pace::WATCH;
@@ -14,6 +14,8 @@ use crate::wording;
 const MOST_WATCHED: usize = 25;
 /// These many of them are always the ones that have run the change longest, where a late fault shows first.
 const ELDEST_WATCHED: usize = 5;
+/// Reading more unchanged instances than this as well would slow the looks, and with them a verdict on the change.
+const MOST_CONTROL: usize = 100;
 
 #[derive(Default)]
 pub(crate) struct Cohorts {
@@ -27,6 +29,8 @@ pub(crate) struct Cohorts {
     scaled_in: usize,
     /// The greatest age at which an instance was still unwell and then turned healthy. `None` until one has.
     slowest_start: Option<Duration>,
+    /// An instance can look ill for this long after its boot although it is only starting.
+    usual_start: Duration,
     has_looked: bool,
     is_new_set: bool,
 }
@@ -36,11 +40,9 @@ impl Cohorts {
     pub fn take_in(&mut self, ledger: &Ledger, fleet: &Fleet, strategy: Strategy, now: Duration) {
         // Overprovisioning builds spare instances and deletes them, whatever their health.
         let has_spares = fleet.counted().count() > fleet.capacity;
-        // An instance can look ill for this long after its boot although it is only starting.
-        let usual_start = self.slowest_start.map_or(Duration::ZERO, |slowest| slowest + 2 * WATCH);
-        let usual_start =
-            usual_start.max(fleet.delays.probing() + if self.slowest_start.is_some() { WATCH } else { Duration::ZERO });
-        let has_looked = self.has_looked;
+        let probing = fleet.delays.probing();
+        self.usual_start = self.slowest_start.map_or(probing, |slowest| (slowest + 2 * WATCH).max(probing + WATCH));
+        let (usual_start, has_looked) = (self.usual_start, self.has_looked);
         let listed: BTreeMap<&str, (&Instance, &Record)> =
             fleet.members().filter_map(|it| Some((it.id.as_str(), (it, ledger.get(&it.id)?)))).collect();
         self.control.retain(|id, _| listed.contains_key(id.as_str()));
@@ -54,7 +56,9 @@ impl Cohorts {
             self.control.remove(id);
         }
         for (id, (instance, record)) in listed {
-            let has_change = ledger.has_everything(record) || self.is_new_set;
+            // Someone else's write makes every instance stale, but takes our change from none that has it.
+            let keeps_change = ledger.has_unnamed_drift() && self.changed.contains_key(id);
+            let has_change = ledger.has_everything(record) || keeps_change || self.is_new_set;
             let reading = reading(ledger, fleet, (instance, record, has_change), strategy);
             if !self.changed.contains_key(id) && !has_change && !record.is_judged() {
                 self.note_control(id, record);
@@ -79,6 +83,10 @@ impl Cohorts {
             };
             let age = fleet.as_of.zip(instance.provisioned).map(|(now, then)| now.since(then));
             subject.note(reading, age, usual_start, now);
+            // Work that takes long can make an instance ill well before it ends.
+            if reading == Reading::AtWork && instance.health == Health::Unhealthy {
+                subject.last_word = LastWord::Ill;
+            }
             self.slowest_start = self.slowest_start.max(start);
         }
         if self.is_control_down() {
@@ -156,6 +164,11 @@ impl Cohorts {
         self.changed().filter(move |(_, subject)| has_left(subject) && subject.is_judged && subject.casualty.is_none())
     }
 
+    /// Whether it is unwell, and for longer than the others took to start.
+    pub(super) fn is_ill(&self, subject: &Subject) -> bool {
+        subject.illness(self.usual_start).is_some()
+    }
+
     /// Most of the instances that never got the change have fallen ill too, so the cause probably lies elsewhere.
     pub(super) fn is_control_down(&self) -> bool {
         let down = self.control.values().filter(|is_healthy| !**is_healthy).count();
@@ -163,7 +176,7 @@ impl Cohorts {
     }
 
     /// Whom the next look should read: whoever is not yet healthy, the eldest, and those read longest ago.
-    pub fn watched(&self) -> BTreeSet<String> {
+    pub fn watched(&self, wants_control: bool) -> BTreeSet<String> {
         let present = self.changed().filter(|(_, it)| !matches!(it.course, Course::Away | Course::Deleted));
         let (mut healthy, unsettled): (Vec<_>, Vec<_>) =
             present.partition(|(_, subject)| matches!(subject.course, Course::Healthy { .. }));
@@ -171,9 +184,10 @@ impl Cohorts {
         if let Some(others) = healthy.get_mut(ELDEST_WATCHED..) {
             others.sort_by_key(|(_, subject)| subject.read_at);
         }
-        // A lapse is judged beside the instances without the change, so a sample of those is read while one lasts.
+        // A lapse is judged beside the instances without the change, so those are read while one lasts.
         let has_lapse = unsettled.iter().any(|(_, subject)| matches!(subject.course, Course::Lapsed { .. }));
-        let control = self.control.keys().filter(|_| has_lapse || self.is_control_down()).cloned();
+        let is_needed = has_lapse || self.is_control_down() || (wants_control && self.control.len() <= MOST_CONTROL);
+        let control = self.control.keys().filter(|_| is_needed).cloned();
         let changed = unsettled.into_iter().chain(healthy.into_iter().take(MOST_WATCHED));
         changed.map(|(id, _)| id.to_owned()).chain(control).collect()
     }

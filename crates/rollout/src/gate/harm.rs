@@ -98,22 +98,26 @@ impl Inquest<'_> {
         let is_acquitted = |subject: &Subject| {
             self.cohorts.witnesses().any(|(other, _)| other.zone == subject.zone && other.age >= soak)
         };
-        // One that recovered and then left has the last word only if no witness is left.
-        let is_last_word = |subject: &Subject| {
-            matches!(subject.course, Course::Away | Course::Deleted) && self.cohorts.witnesses().next().is_none()
-        };
-        self.casualties().filter(|(_, it)| (is_taken(it) || is_last_word(it)) && !is_acquitted(it)).collect()
+        // One that recovered, and left before it had lasted, has not finished its second try.
+        let has_left_early =
+            |subject: &Subject| matches!(subject.course, Course::Away | Course::Deleted) && !subject.has_lasted(soak);
+        self.casualties().filter(|(_, it)| (is_taken(it) || has_left_early(it)) && !is_acquitted(it)).collect()
     }
 
-    /// Whether anything is amiss that could yet condemn the change. It decides what follows a timeout.
-    pub fn has_open_question(&self, unwell: &[(&str, Ailment)]) -> bool {
+    /// Whether anything is amiss that could yet have condemned the change, had the apply not been stopped.
+    pub fn has_open_question(&self, unwell: &[(&str, Ailment)], soak: Duration) -> bool {
         let has_witness = self.cohorts.witnesses().next().is_some();
-        if !has_witness && self.casualties().next().is_some() {
+        let is_on_probation = |(_, subject): (&str, &Subject)| match subject.course {
+            Course::Healthy { .. } => !subject.has_lasted(soak),
+            Course::AtWork { .. } | Course::Starting { .. } | Course::Lapsed { .. } => true,
+            Course::Away | Course::Deleted => false,
+        };
+        if self.casualties().any(is_on_probation) || !self.unacquitted(soak).is_empty() {
             return true;
         }
         unwell.iter().filter_map(|(id, _)| self.cohorts.get(id)).any(|subject| match subject.course {
-            Course::Lapsed { .. } => true,
-            Course::Starting { ailment, .. } => subject.casualty.is_some() || (!has_witness && is_illness(ailment)),
+            Course::Starting { ailment, .. } if !has_witness => is_illness(ailment),
+            Course::Starting { .. } | Course::Lapsed { .. } => self.cohorts.is_ill(subject),
             Course::AtWork { since } => self.now.saturating_sub(since) >= SLOW_WORK,
             Course::Healthy { .. } | Course::Away | Course::Deleted => false,
         })

@@ -55,15 +55,17 @@ impl Drain {
     }
 }
 
-/// One run of `after_instance` after a halt, for the instances that were drained and then not moved.
+/// One run of `after_instance` after a halt, for the instances that were drained and do not have the change: they were
+/// not moved, or have been moved back.
 pub(crate) struct GiveBack(Vec<String>);
 
 impl GiveBack {
     /// `None` if there is no hook or no such instance. One that is not healthy is better left out of service.
     pub fn of(run: &Run) -> Option<GiveBack> {
         let is_well = |id: &str| run.ledger.get(id).is_some_and(|record| record.condition == Condition::Healthy);
-        let is_unmoved = |id: &&String| is_well(id) && !run.leg.has_worked_on(id);
-        let wanted: Vec<String> = run.drained.iter().filter(is_unmoved).cloned().collect();
+        let lacks_change =
+            |id: &&String| is_well(id) && (!run.leg.has_worked_on(id) || run.leg.direction == Direction::Back);
+        let wanted: Vec<String> = run.drained.iter().filter(lacks_change).cloned().collect();
         (run.leg.goal.strategy().checks().after_instance && !wanted.is_empty()).then_some(GiveBack(wanted))
     }
 

@@ -26,7 +26,7 @@ pub(crate) use subject::Origin;
 
 use crate::fleet::Ailment;
 use crate::forecast::Disruption;
-use crate::ledger::{Event, Work};
+use crate::ledger::{Condition, Event, Work};
 use crate::run::Run;
 use crate::step::{Action, Cause, Direction};
 use crate::survey::Survey;
@@ -96,13 +96,13 @@ pub(crate) fn grant_second_try(run: &mut Run, id: &str) {
     let work = match run.leg.promise.allows(id) {
         _ if record.start_owed => Some(Work::Start),
         Disruption::None => None,
-        _ if !run.ledger.has_everything(record) => Some(Work::Upgrade),
+        _ if !run.ledger.has_everything(record) && !run.is_overtaken() => Some(Work::Upgrade),
         Disruption::Restart if ailment == Ailment::ProvisioningFailed => Some(Work::Upgrade),
         Disruption::Restart => Some(Work::Restart),
         Disruption::Reimage | Disruption::Replace => Some(Work::Reimage),
     };
     run.leg.cohorts.note_second_try(id, ailment);
-    if let Some(work) = work {
+    if let Some(work) = work.filter(|work| *work != Work::Upgrade || !run.is_overtaken()) {
         run.leg.sent.remove(&(id.to_owned(), work));
         run.leg.second_tries.insert(id.to_owned(), work);
     }
@@ -137,7 +137,15 @@ fn judge_harm(run: &mut Run) -> Verdict {
 /// Those that are well go back into service, whatever the others are waiting for.
 fn judge_verification(run: &Run) -> Verdict {
     let verifies = run.leg.goal.strategy().checks().after_instance && run.leg.promise.tends_instances();
-    let unverified: Vec<String> = run.ledger.unverified().map(|(id, _)| id.to_owned()).filter(|_| verifies).collect();
+    let is_back = |id: &&String| {
+        run.leg.has_worked_on(id) && run.ledger.get(id).is_some_and(|record| record.condition == Condition::Healthy)
+    };
+    let unverified: Vec<String> = match () {
+        _ if !verifies => Vec::new(),
+        // The ledger now takes every instance for one that is still to be moved.
+        _ if run.is_overtaken() => run.drained.iter().filter(is_back).cloned().collect(),
+        _ => run.ledger.unverified().map(|(id, _)| id.to_owned()).collect(),
+    };
     if unverified.is_empty() { Verdict::Pass } else { Verdict::Verify(unverified) }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use super::subject::Origin;
+use super::subject::{LastWord, Origin};
 use super::{Moment, Verdict};
 use crate::ledger::Condition;
 use crate::run::Run;
@@ -101,6 +101,8 @@ pub(crate) fn unearned_room(run: &Run) -> Option<usize> {
         canaries => canaries,
     };
     let exposed = cohorts.changed().filter(|(_, subject)| subject.origin == Origin::Taken).count();
-    let departed = cohorts.departed().filter(|(_, subject)| subject.origin == Origin::Taken).count();
+    // One that said it was ill may only have been booting, which is too little to blame the change or to risk another.
+    let departed =
+        cohorts.departed().filter(|(_, it)| it.origin == Origin::Taken && it.last_word != LastWord::Ill).count();
     Some((first_batch + departed.min(REPLACEMENTS * first_batch)).saturating_sub(exposed))
 }

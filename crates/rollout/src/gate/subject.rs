@@ -26,6 +26,17 @@ pub(crate) struct Subject {
     /// The first time that it failed. It stays a casualty even if it is healthy again.
     pub casualty: Option<Casualty>,
     pub has_had_second_try: bool,
+    /// How it stood at the last look that found it in the set and in service.
+    pub last_word: LastWord,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum LastWord {
+    /// It was on its way up, and had not said that anything was wrong.
+    None,
+    /// It had been healthy for this long.
+    Healthy(Duration),
+    Ill,
 }
 
 /// How an instance came to have the change.
@@ -117,6 +128,7 @@ impl Subject {
             ill_before_work: Duration::ZERO,
             casualty: None,
             has_had_second_try: false,
+            last_word: LastWord::None,
         }
     }
 
@@ -167,6 +179,12 @@ impl Subject {
         if has_recovered || (illness.is_some() && fate.is_some()) {
             self.ill_before += self.spell(now);
         }
+        self.last_word = match course {
+            Course::Healthy { since } => LastWord::Healthy(now.saturating_sub(since)),
+            Course::Starting { ailment, .. } | Course::Lapsed { ailment, .. } if is_illness(ailment) => LastWord::Ill,
+            Course::AtWork { .. } | Course::Starting { .. } | Course::Lapsed { .. } => LastWord::None,
+            Course::Away | Course::Deleted => self.last_word,
+        };
         (self.course, self.read_at) = (course, now);
     }
 
@@ -191,12 +209,17 @@ impl Subject {
     }
 
     /// Its ailment, if that is more than a start that is taking its usual time.
-    fn illness(&self, usual_start: Duration) -> Option<Ailment> {
+    pub(super) fn illness(&self, usual_start: Duration) -> Option<Ailment> {
         match self.course {
             Course::Lapsed { ailment, .. } => Some(ailment),
             Course::Starting { ailment, .. } if is_illness(ailment) && self.age > usual_start => Some(ailment),
             _ => None,
         }
+    }
+
+    /// Whether it had been healthy for a whole `soak` when it was last seen in service.
+    pub(super) fn has_lasted(&self, soak: Duration) -> bool {
+        matches!(self.last_word, LastWord::Healthy(time) if time >= soak)
     }
 
     /// For how long it has now been unwell without a break.

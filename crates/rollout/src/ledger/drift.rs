@@ -207,6 +207,10 @@ impl Ledger {
 
     fn drift_to(&mut self, revision: Revision, from: Option<Stamp>) {
         let before = self.current.model;
+        // A write that comes in the middle of our apply is not meant to cure what our change has done.
+        if self.author == Author::Unknown {
+            self.carry_blame_over();
+        }
         self.begin_epoch(revision, from);
         for record in self.instances.values_mut() {
             record.note_revision(before, false);

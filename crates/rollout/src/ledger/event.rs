@@ -234,6 +234,7 @@ impl Ledger {
             (true, true) => self.fresh_number(),
         };
         if (Revision { model, disk }) != before {
+            self.carry_blame_over();
             // If no write follows, as for `triggers`, the new revision is as old as the model.
             self.begin_epoch(Revision { model, disk }, self.model.as_ref().and_then(|model| model.written));
         } else if change.restores_secrets {

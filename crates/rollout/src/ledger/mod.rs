@@ -30,7 +30,7 @@ pub(crate) use record::{Blame, Condition, Possession, Record, Tenure};
 pub use standing::{Backlog, Duty, Reason, Stance, Standing};
 pub use tally::Tally;
 
-use crate::fleet::{Fleet, Focus, Instance, Mode, Who};
+use crate::fleet::{Fleet, Focus, Health, Instance, Mode, Who};
 use crate::model::{Model, Stamp};
 use drift::Drift;
 use record::Held;
@@ -154,6 +154,12 @@ struct Census {
     /// The set has failed, and has fewer instances than its count: Azure kept the number without making them.
     #[serde(default, skip_serializing_if = "is_default")]
     is_short: bool,
+    /// How many instances a repair has deleted and has yet to replace.
+    #[serde(default, skip_serializing_if = "is_default")]
+    vacancies: usize,
+    /// The look has read every instance's health. By the time that stored data is read again, that is old news.
+    #[serde(skip)]
+    is_sweep: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     as_of: Option<Stamp>,
 }
@@ -196,8 +202,10 @@ impl Ledger {
     pub fn could_be_misled_by(&self, fleet: &Fleet) -> bool {
         // A set that has just been made may look as if it had no instance that a surge could stand in for.
         let looks_unbuilt = self.is_at_baseline() && fleet.members().all(Instance::is_busy) && !fleet.has_failed;
-        (self.is_due() || self.open_drift().is_some() || self.is_behind(&fleet.model) || looks_unbuilt)
-            && !fleet.is_at_rest()
+        // An instance that a repair has just cured must not be excused, or moved as if it served nobody.
+        let may_be_cured = fleet.members().any(|it| it.health == Health::Unhealthy && fleet.is_too_soon_for(it));
+        let has_news = self.is_due() || self.open_drift().is_some() || self.is_behind(&fleet.model);
+        may_be_cured || ((has_news || looks_unbuilt) && !fleet.is_at_rest())
     }
 
     /// Whether there is a change that the instances' health would speak for or against.
@@ -271,8 +279,24 @@ impl Ledger {
 
     /// For a plan that took no look: `count` instances that are healthy and have the model, spread over `zones`.
     pub(crate) fn supposing(&self, count: usize, zones: usize, mode: Mode) -> Ledger {
-        let record = |index: usize| Record {
-            zone: Some((index % zones.max(1)).to_string()),
+        let instances =
+            (0..count).map(|index| self.supposed(index, Some((index % zones.max(1)).to_string()))).collect();
+        let census =
+            Some(Census { mode, has_health_source: true, is_short: false, vacancies: 0, is_sweep: false, as_of: None });
+        Ledger { instances, census, ..self.clone() }
+    }
+
+    /// For a plan: with the successors that a repair may build from the present model before the apply changes it.
+    pub(crate) fn with_successors(&self) -> Option<Ledger> {
+        let vacancies = self.census.map(|census| census.vacancies).filter(|count| *count > 0)?;
+        let mut ledger = self.clone();
+        ledger.instances.extend((0..vacancies).map(|index| self.supposed(index, None)));
+        Some(ledger)
+    }
+
+    fn supposed(&self, index: usize, zone: Option<String>) -> (String, Record) {
+        let record = Record {
+            zone,
             condition: Condition::Healthy,
             possession: Possession::Has,
             model: Held::Revision(self.current.model),
@@ -280,9 +304,7 @@ impl Ledger {
             ..Record::default()
         };
         // No real instance has such an id.
-        let instances = (0..count).map(|index| (format!("?{index}"), record(index))).collect();
-        let census = Some(Census { mode, has_health_source: true, is_short: false, as_of: None });
-        Ledger { instances, census, ..self.clone() }
+        (format!("?{index}"), record)
     }
 
     fn fresh_number(&mut self) -> u32 {
@@ -292,7 +314,6 @@ impl Ledger {
 
     /// Makes `revision` the current one from the time `from`.
     fn begin_epoch(&mut self, revision: Revision, from: Option<Stamp>) {
-        self.carry_blame_over();
         if self.is_at_baseline() {
             self.baseline.model.clone_from(&self.model);
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::drift::Doubt;
 use super::record::{Held, Suspicion};
+use super::surplus::LastLook;
 use super::{Blame, Census, Condition, Ledger, Possession, Record, Tenure};
 use crate::fleet::{Ailment, Fleet, Health, Instance, Mismatch, Mode, ModelStatus, Provisioning, Role};
 use crate::goal::UpgradeCost;
@@ -20,11 +21,13 @@ struct News {
 impl Ledger {
     /// `ours` is as for [`Ledger::observe_model`]. The look must not lag behind our own last request.
     pub fn observe(&mut self, fleet: &Fleet, ours: &BTreeSet<String>) {
+        let before = LastLook { count: self.count(), is_sweep: self.census.is_some_and(|census| census.is_sweep) };
         self.observe_model(&fleet.model, ours);
         let has_room = |each: &&Instance| each.role != Role::Standby && (!each.unallocated || fleet.is_evicted(each));
         let is_short = fleet.has_failed && fleet.instances.iter().filter(has_room).count() < fleet.capacity;
         let Fleet { mode, has_health_source, as_of, .. } = *fleet;
-        self.census = Some(Census { mode, has_health_source, is_short, as_of });
+        let (vacancies, is_sweep) = (fleet.vacancies(), !fleet.has_unread_health());
+        self.census = Some(Census { mode, has_health_source, is_short, vacancies, is_sweep, as_of });
         if fleet.is_missing_instances() {
             return;
         }
@@ -58,7 +61,7 @@ impl Ledger {
             (instance.id.clone(), record)
         };
         self.instances = fleet.members().map(update).collect();
-        self.settle_buffer(fleet, known.values());
+        self.settle_buffer(fleet, before, known.values());
         self.note_cures();
     }
 
@@ -137,7 +140,9 @@ impl Ledger {
             _ => {}
         }
         if news.new_image || news.new_disk {
-            // A reimage builds from the instance's own model, so it helps only if the instance had ours by then.
+            // A reimage builds from the instance's own model, so it helps only if the instance had ours by then. If our
+            // upgrade was still under way at the last look, a repair's reimage may have come just before it.
+            let had_it = had_it && !record.is_busy();
             let is_from_our_model = had_it || was_to_lose_disk || (news.new_image && self.came_with_the_image());
             if record.possession == Possession::Has && is_from_our_model {
                 record.disk = disk;

@@ -148,6 +148,11 @@ impl Record {
         self.ailment().is_some_and(|ailment| !ailment.is_passing())
     }
 
+    /// Whether something that deletes ill instances has a reason to delete it. Our work on it hides an illness.
+    pub(super) fn may_be_reaped(&self) -> bool {
+        self.is_sick() || (self.ailment().is_some() && matches!(self.blame, Blame::Excused | Blame::AwaitingCure))
+    }
+
     pub fn stays(&self) -> bool {
         self.tenure == Tenure::Permanent
     }

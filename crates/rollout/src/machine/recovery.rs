@@ -103,7 +103,7 @@ impl Rollout {
         let (run, leg) = (&self.run, &self.run.leg);
         let is_wanted = leg.goal.strategy().policy().is_some_and(|policy| policy.on_failure == OnFailure::RollBack)
             && leg.promise.way_back != WayBack::NotWanted;
-        let is_doubtful = || run.inquest().has_open_question(&Survey::new(run).blockers());
+        let is_doubtful = || run.inquest().has_open_question(&Survey::new(run).blockers(), leg.goal.limits().soak);
         let is_needed = match fault {
             // Every instance has passed by then.
             _ if matches!(self.task, Some(Task::HandBack | Task::Restore)) => false,
