@@ -35,6 +35,8 @@ struct Before {
     os_disk: Option<Digest>,
     origin: Origin,
     had_failed: bool,
+    /// Azure was building or repairing it, so its being busy afterwards is no sign of our request.
+    was_busy: bool,
     keeps_disk: bool,
 }
 
@@ -71,6 +73,7 @@ impl BatchRequest {
             provisioned: record.provisioned.filter(|_| !record.is_busy()),
             os_disk: record.os_disk,
             origin: Origin::of(record),
+            was_busy: record.is_busy() && !run.leg.has_worked_on(id),
             had_failed: record.has_failed_to_come_up(),
             keeps_disk: record.cost != UpgradeCost::NewOsDisk,
         };
@@ -257,7 +260,7 @@ impl BatchRequest {
             let is_later = now.provisioned.zip(before.provisioned).is_some_and(|(now, then)| now > then);
             let has_new_disk =
                 self.work == Work::Reimage && now.os_disk.zip(before.os_disk).is_some_and(|(now, then)| now != then);
-            !now.is_off() && (now.is_busy() || is_later || has_new_disk)
+            !now.is_off() && ((now.is_busy() && !before.was_busy) || is_later || has_new_disk)
         })
     }
 }

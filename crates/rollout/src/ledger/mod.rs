@@ -157,9 +157,6 @@ struct Census {
     /// How many instances a repair has deleted and has yet to replace.
     #[serde(default, skip_serializing_if = "is_default")]
     vacancies: usize,
-    /// The look has read every instance's health. By the time that stored data is read again, that is old news.
-    #[serde(skip)]
-    is_sweep: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     as_of: Option<Stamp>,
 }
@@ -281,8 +278,7 @@ impl Ledger {
     pub(crate) fn supposing(&self, count: usize, zones: usize, mode: Mode) -> Ledger {
         let instances =
             (0..count).map(|index| self.supposed(index, Some((index % zones.max(1)).to_string()))).collect();
-        let census =
-            Some(Census { mode, has_health_source: true, is_short: false, vacancies: 0, is_sweep: false, as_of: None });
+        let census = Some(Census { mode, has_health_source: true, is_short: false, vacancies: 0, as_of: None });
         Ledger { instances, census, ..self.clone() }
     }
 

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use super::drift::Doubt;
 use super::record::{Held, Suspicion};
-use super::surplus::LastLook;
 use super::{Blame, Census, Condition, Ledger, Possession, Record, Tenure};
 use crate::fleet::{Ailment, Fleet, Health, Instance, Mismatch, Mode, ModelStatus, Provisioning, Role};
 use crate::goal::UpgradeCost;
@@ -21,13 +20,12 @@ struct News {
 impl Ledger {
     /// `ours` is as for [`Ledger::observe_model`]. The look must not lag behind our own last request.
     pub fn observe(&mut self, fleet: &Fleet, ours: &BTreeSet<String>) {
-        let before = LastLook { count: self.count(), is_sweep: self.census.is_some_and(|census| census.is_sweep) };
+        let earlier_count = self.count();
         self.observe_model(&fleet.model, ours);
         let has_room = |each: &&Instance| each.role != Role::Standby && (!each.unallocated || fleet.is_evicted(each));
         let is_short = fleet.has_failed && fleet.instances.iter().filter(has_room).count() < fleet.capacity;
         let Fleet { mode, has_health_source, as_of, .. } = *fleet;
-        let (vacancies, is_sweep) = (fleet.vacancies(), !fleet.has_unread_health());
-        self.census = Some(Census { mode, has_health_source, is_short, vacancies, is_sweep, as_of });
+        self.census = Some(Census { mode, has_health_source, is_short, vacancies: fleet.vacancies(), as_of });
         if fleet.is_missing_instances() {
             return;
         }
@@ -61,7 +59,7 @@ impl Ledger {
             (instance.id.clone(), record)
         };
         self.instances = fleet.members().map(update).collect();
-        self.settle_buffer(fleet, before, known.values());
+        self.settle_buffer(fleet, earlier_count, known.values());
         self.note_cures();
     }
 

@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Blame, Condition, Held, Ledger, Record, Tenure, is_default};
+use super::{Blame, Held, Ledger, Record, Tenure, is_default};
 use crate::fleet::{Fleet, Provisioning};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,12 +30,6 @@ enum State {
     Built,
     /// Someone else has chosen a count since. The instances still stand in for others, but they are not deleted.
     Overruled,
-}
-
-/// What the look before the present one showed.
-pub(super) struct LastLook {
-    pub count: usize,
-    pub is_sweep: bool,
 }
 
 impl Buffer {
@@ -116,24 +110,18 @@ impl Ledger {
     }
 
     /// Overprovisioning and autoscalers add newcomers too, so only a list that has come to rest tells which are ours.
-    /// `gone` are the records of the instances that this look no longer shows.
-    pub(super) fn settle_buffer<'a>(
-        &mut self,
-        fleet: &Fleet,
-        before: LastLook,
-        gone: impl Iterator<Item = &'a Record>,
-    ) {
+    /// `earlier` is the count before this look, and `gone` are the records of the instances that it no longer shows.
+    pub(super) fn settle_buffer<'a>(&mut self, fleet: &Fleet, earlier: usize, gone: impl Iterator<Item = &'a Record>) {
         let (lost, others): (Vec<_>, Vec<_>) = gone.partition(|record| fleet.is_spot || record.may_be_reaped());
         let count = self.count();
         if let Some(buffer) = &mut self.buffer {
             // Someone may choose the very count that we asked for, which shows only in how the set got there.
-            let was_scaled_in =
-                before.is_sweep && others.iter().any(|it| it.stays() && it.condition == Condition::Healthy);
-            let has_come_back = buffer.losses > 0 && count > before.count;
+            let has_come_back = buffer.losses > 0 && count > earlier;
+            buffer.losses += lost.len();
+            let was_scaled_in = count < earlier && !others.is_empty() && !buffer.explains(count);
             if count > buffer.base.saturating_add(buffer.extra) || was_scaled_in || has_come_back {
                 buffer.state = State::Overruled;
             }
-            buffer.losses += lost.len();
         }
         let is_growing = fleet.counted().any(|instance| instance.provisioning == Provisioning::Creating);
         if is_growing || fleet.counted().count() != fleet.capacity {
