@@ -48,6 +48,7 @@ impl Admission {
         let mut queue = survey.queue();
         match self.selection {
             _ if run.is_overtaken() && queue.is_empty() => return conclude_overtaken(run, &survey),
+            // All that can be waiting then is a second try, which decides what becomes of the change.
             _ if run.is_overtaken() => {}
             Selection::Down if !queue.next_is_down() => return self.conclude(run),
             Selection::Harmed if !queue.next_is_harmed() => return Choice::Finish,

@@ -155,7 +155,7 @@ impl BatchRequest {
     fn note_accepted(&self, run: &mut Run, instance: &Before) {
         run.leg.sent.insert((instance.id.clone(), self.work));
         run.leg.second_tries.remove(&instance.id);
-        run.leg.cohorts.note_work(&instance.id, instance.origin, run.now);
+        run.leg.cohorts.note_work(&instance.id, self.work, instance.origin, run.now);
         run.sweep = Sweep::Outdated;
         self.note_reimage_to_follow(run, instance);
         run.ledger.record(Event::Accepted(self.work, &instance.id));

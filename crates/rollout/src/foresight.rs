@@ -25,7 +25,7 @@ const UPDATE_DOMAINS: usize = 5;
 pub fn forecast(goal: &Goal, ledger: &Ledger) -> Forecast {
     let scope = scope(goal, ledger);
     let supposed = match ledger.has_census() {
-        true => ledger.with_successors().filter(|_| goal.concerns_instances()),
+        true => ledger.with_successors(MOST_INSTANCES).filter(|_| goal.concerns_instances()),
         false => Some(ledger.supposing(goal.staying.min(MOST_INSTANCES), goal.zones, goal.mode)),
     };
     let (known, ledger) = (ledger, supposed.as_ref().unwrap_or(ledger));

@@ -28,6 +28,7 @@
 //! - **Witness.** An instance that is known to run the change, and that its own health source calls healthy. A change
 //!   has *proof* once a witness has lasted the first soak.
 //! - **Casualty.** An instance that failed after it got the change. It stays one, whatever becomes of it.
+//! - **Overtaken.** Someone else has written the model during our apply, so no further upgrade may be sent.
 //! - **Takeover.** Keeping a Rolling or Automatic set in Manual mode for a change.
 //! - **Surplus.** The extra instances of a surge. State's count leaves them out.
 //!

@@ -130,6 +130,8 @@ impl<'a> Survey<'a> {
             _ if record.blame == Blame::AwaitingCure && (takes_the_down || self.in_dead_zones.contains(id)) => None,
             // A rollback does not wait for the bad model to finish installing.
             Some(_) if self.leg.direction == Direction::Back => None,
+            // Only an upgrade could cure it, and none may be sent.
+            _ if self.run.is_overtaken() && !self.leg.cohorts.has_our_model(id) => None,
             _ if record.is_busy() => Some(Ailment::Provisioning),
             Some(_) => None,
             None if record.possession != Possession::Lacks || self.run.is_overtaken() => harmed.get(id).copied(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::subject::{Casualty, Course, LastWord, Origin, Reading, Subject};
 use crate::fleet::{Ailment, Fleet, Health, Instance};
-use crate::ledger::{Blame, Condition, Ledger, Record};
+use crate::ledger::{Blame, Condition, Ledger, Possession, Record, Work};
 use crate::pace::WATCH;
 use crate::strategy::Strategy;
 use crate::wording;
@@ -57,7 +57,7 @@ impl Cohorts {
         }
         for (id, (instance, record)) in listed {
             // Someone else's write makes every instance stale, but takes our change from none that has it.
-            let keeps_change = ledger.has_unnamed_drift() && self.changed.contains_key(id);
+            let keeps_change = ledger.has_unnamed_drift() && self.has_our_model(id);
             let has_change = ledger.has_everything(record) || keeps_change || self.is_new_set;
             let reading = reading(ledger, fleet, (instance, record, has_change), strategy);
             if !self.changed.contains_key(id) && !has_change && !record.is_judged() {
@@ -67,6 +67,7 @@ impl Cohorts {
             let is_judged = record.is_judged() || self.is_new_set;
             let subject = self.subject(id, record, now);
             (subject.is_judged, subject.zone) = (is_judged, record.zone.clone());
+            subject.has_our_model = keeps_change || record.possession != Possession::Lacks;
             let may_be_spare =
                 has_spares && record.blame == Blame::Born && matches!(subject.course, Course::AtWork { .. });
             let Some(reading) = reading.filter(|it| !(may_be_spare && matches!(it, Reading::Ailing(_)))) else {
@@ -102,11 +103,12 @@ impl Cohorts {
     }
 
     /// Azure has accepted our work on this instance.
-    pub fn note_work(&mut self, id: &str, origin: Origin, now: Duration) {
+    pub fn note_work(&mut self, id: &str, work: Work, origin: Origin, now: Duration) {
         let subject = self.changed.entry(id.to_owned()).or_insert_with(|| Subject::new(origin, now));
         if subject.origin != Origin::Taken {
             subject.origin = origin;
         }
+        subject.has_our_model |= work == Work::Upgrade;
         subject.note_our_work(now);
         self.control.remove(id);
     }
@@ -135,6 +137,10 @@ impl Cohorts {
 
     pub fn changed(&self) -> impl Iterator<Item = (&str, &Subject)> {
         self.changed.iter().map(|(id, subject)| (id.as_str(), subject))
+    }
+
+    pub fn has_our_model(&self, id: &str) -> bool {
+        self.changed.get(id).is_some_and(|subject| subject.has_our_model)
     }
 
     pub(super) fn get(&self, id: &str) -> Option<&Subject> {

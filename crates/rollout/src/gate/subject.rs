@@ -14,6 +14,8 @@ pub(crate) struct Subject {
     pub zone: Option<String>,
     /// Whether its health may speak against the change. That of an instance that was ill beforehand may not.
     pub is_judged: bool,
+    /// Whether it has been brought to our model. The ledger forgets that once someone else has written another.
+    pub has_our_model: bool,
     pub course: Course,
     /// When its health was last read, and for how long it had then been running since Azure last worked on it.
     pub read_at: Duration,
@@ -120,6 +122,7 @@ impl Subject {
             origin,
             zone: None,
             is_judged: true,
+            has_our_model: false,
             course: Course::AtWork { since: now },
             read_at: now,
             age: Duration::ZERO,

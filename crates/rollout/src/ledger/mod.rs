@@ -283,8 +283,8 @@ impl Ledger {
     }
 
     /// For a plan: with the successors that a repair may build from the present model before the apply changes it.
-    pub(crate) fn with_successors(&self) -> Option<Ledger> {
-        let vacancies = self.census.map(|census| census.vacancies).filter(|count| *count > 0)?;
+    pub(crate) fn with_successors(&self, most: usize) -> Option<Ledger> {
+        let vacancies = self.census.map(|census| census.vacancies.min(most)).filter(|count| *count > 0)?;
         let mut ledger = self.clone();
         ledger.instances.extend((0..vacancies).map(|index| self.supposed(index, None)));
         Some(ledger)

@@ -81,7 +81,7 @@ impl Rollout {
             Task::Move(Selection::Down) if !is_azures_turn(run) => None,
             Task::Move(Selection::Harmed) if !Survey::new(run).queue().next_is_harmed() => None,
             Task::Move(Selection::Everyone) if !has_instances_to_tend(run) => None,
-            Task::Move(Selection::Kept) if Survey::new(run).queue().is_empty() => None,
+            Task::Move(Selection::Kept) if Survey::new(run).queue().is_empty() && !run.is_overtaken() => None,
             Task::Move(selection) => return vec![Doing::Moving(Box::new(Batches::new(selection)))],
             Task::HandOver => {
                 let has_missing_instances = run.ledger.is_short() && run.leg.goal.writes.total() == 0;
