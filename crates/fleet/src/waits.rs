@@ -74,21 +74,17 @@ pub async fn drain_all(
     (id, set): (&ResourceId, &Json),
     surroundings: &Surroundings,
 ) -> Result<(), String> {
-    let drain = async {
-        let fleet = observe(client, ctx, id, set, &Focus::default()).await?;
-        let serving: Vec<Instance> = fleet.members().filter(|instance| !instance.is_deallocated()).cloned().collect();
-        hooks::run(
-            client,
-            ctx,
-            (id, set),
-            surroundings,
-            (Hook::Before, Direction::Forward),
-            &serving,
-            Default::default(),
-        )
-        .await
-    };
-    let failures = drain.await.map_err(|error| format!("Could not run before_instance: {error}"))?;
+    let not_run = |error: Error| format!("Could not run before_instance: {error}");
+    let fleet = observe(client, ctx, id, set, &Focus::default()).await.map_err(not_run)?;
+    // A set whose scale-out has failed, or a Spot set, may really be empty. Any other list would pass for a drained set.
+    if fleet.is_missing_instances() && fleet.vacancies() > 0 {
+        let count = fleet.capacity;
+        return Err(format!("before_instance could not be run, because Azure lists none of the {count} instances."));
+    }
+    let serving: Vec<Instance> = fleet.members().filter(|instance| !instance.is_deallocated()).cloned().collect();
+    let which = (Hook::Before, Direction::Forward);
+    let runs = hooks::run(client, ctx, (id, set), surroundings, which, &serving, Default::default());
+    let failures = runs.await.map_err(not_run)?;
     let (text, evidence) = describe_hook_failures(Hook::Before, &failures);
     if failures.is_empty() { Ok(()) } else { Err(format!("{text}\n{}", evidence.join("\n"))) }
 }

@@ -364,7 +364,7 @@ impl Fleet {
     }
 
     /// The list lags behind the set, and an empty list would pass every check.
-    pub(crate) fn is_missing_instances(&self) -> bool {
+    pub fn is_missing_instances(&self) -> bool {
         self.capacity > 0 && self.instances.is_empty()
     }
 
@@ -375,7 +375,7 @@ impl Fleet {
 
     /// How many instances Azure has yet to build of the count, as between a repair's delete and its replacement. A Spot
     /// set may lack some for good, and so may one whose scale-out has failed.
-    pub(crate) fn vacancies(&self) -> usize {
+    pub fn vacancies(&self) -> usize {
         let is_lasting = self.is_spot || (self.has_failed && !self.members().any(Instance::has_failed));
         if is_lasting { 0 } else { self.capacity.saturating_sub(self.counted().count()) }
     }

@@ -2,13 +2,16 @@
 #![cfg(unix)]
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use serde_json::{Value as Json, json};
 use tempfile::TempDir;
+use vmss_arm::{CancellationToken, Transport, TransportError};
 
 use crate::fleets::*;
-use crate::harness::{Action, Managed};
+use crate::harness::{Action, Managed, Wire, provider};
 use crate::samples::id;
 
 /// A folder that a hook's script knows as `$0`.
@@ -228,6 +231,34 @@ fn a_scale_in_a_deallocation_and_a_replacement_drain_first() {
         set.change(json!({ "admin_username": "other" })).converge().does(Action::Replace);
         assert_eq!(drains(), 7);
     });
+}
+
+/// An Azure whose lists of instances have gone empty, though the instances still serve.
+struct EmptyLists(Arc<Wire>);
+
+#[async_trait::async_trait]
+impl Transport for EmptyLists {
+    async fn send(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>, TransportError> {
+        let is_list = request.uri().path().ends_with("/virtualMachines");
+        Ok(self.0.send(request).await?.map(|body| if is_list { Bytes::from(r#"{"value":[]}"#) } else { body }))
+    }
+}
+
+#[test]
+fn a_drain_that_cannot_be_run_for_an_unlisted_instance_has_not_passed() {
+    let deallocates = json!({ "proximity_placement_group_id": id("Compute/proximityPlacementGroups/one") });
+    let replaces = json!({ "additional_capabilities": { "ultra_ssd_enabled": true } });
+    for (kinds, change) in [(&MANUAL[..1], deallocates), (&MANUAL[..], replaces)] {
+        on(kinds, both(gated(), json!({ "instances": 3 })), |lab, set| {
+            let notes = Notes::new();
+            set.change(notes.logging()).converge();
+            let (plan, azure) = (set.change(change.clone()).plan(), Arc::new(EmptyLists(lab.wire.clone())));
+            lab.take_writes();
+            let run = set.apply_with(&provider(azure, json!({ "features": {} }), CancellationToken::new()), plan);
+            run.fails_with("could not be run, because Azure");
+            assert_eq!((notes.lines("log").len(), lab.take_writes().len(), set.healthy()), (0, 0, 3));
+        });
+    }
 }
 
 #[test]
