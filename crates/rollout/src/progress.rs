@@ -173,6 +173,7 @@ impl fmt::Display for Activity {
             Self::Reimaging { instances } => write!(f, "reimaging {}", named(instances)),
             Self::Restarting { instances } => write!(f, "restarting {}", named(instances)),
             Self::Starting { instances } => write!(f, "starting {}", named(instances)),
+            Self::AwaitingHealth { instances } if instances.is_empty() => write!(f, "waiting for healthy instances"),
             Self::AwaitingHealth { instances } => write!(f, "waiting for the health of {}", named(instances)),
             Self::Verifying { instances } => write!(f, "running after_instance for {}", named(instances)),
             Self::Soaking { seconds } => write!(f, "soaking for {}", time(seconds)),

@@ -14,9 +14,10 @@ use super::{Response, Stored, Transition};
 use crate::target::Target;
 use crate::{Provider, error_of, warning_of};
 
-const BLOCKED_BY_ITS_OWN_ROLLOUT: &str = "\nAn extension resource has changed this set too. If that is the bad change, \
-    reverting it is not enough, because Terraform applies the scale set first. So remove the rollout \
-    block for the apply that reverts it, then put the block back and apply again.";
+const BLOCKED_BY_ITS_OWN_ROLLOUT: &str = "\nAn extension that is not this resource's has changed too. If that is the \
+    bad change, take it back where it was made. For an extension resource, reverting it is not enough, because \
+    Terraform applies the scale set first. So remove the rollout block for the apply that reverts it, then put the \
+    block back and apply again.";
 
 /// What an apply has read before its rollout.
 #[derive(Clone, Copy)]

@@ -54,14 +54,21 @@ impl Report {
                         "Fix it and apply again, or revert it.".to_owned()
                     }
                     _ => format!(
-                        "It had no proof yet, so it was not left for new instances to get. {}",
+                        "It had yet to prove itself, so it was not left for new instances to get. {}",
                         advice(failure, forward, run)
                     ),
                 };
-                let health = if is_well { " and healthy" } else { ", but not all are healthy" };
+                let model = match run.ledger.has_others_change() {
+                    true => "The set has its previous model again, with what others have changed since",
+                    false => "The set has its previous model again",
+                };
+                let instances = match (run.leg.has_moved(), is_well) {
+                    (false, _) => "no instance had to be moved back",
+                    (true, true) => "the instances that had moved are back on it and healthy",
+                    (true, false) => "the instances that had moved are back on it, but not all are healthy",
+                };
                 lines.push(format!(
-                    "The set has its previous model again, and the instances that had moved are back on it{health}. \
-                     Data on a reimaged OS disk does not come back.\n\
+                    "{model}, and {instances}. Data on a reimaged OS disk does not come back.\n\
                      The change is still pending. {next}"
                 ));
             }
@@ -132,7 +139,9 @@ fn advice(failure: &Setback, leg: &Leg, run: &Run) -> String {
         }
         Fault::Request => "Fix the cause and apply again to finish what remains.",
         Fault::Drain => "Those instances were left untouched. Fix the cause, or the hook, and apply again.",
-        Fault::Surge => "Apply again once nothing protects the instances that are to go, or scales them in.",
+        Fault::Surge => {
+            "Lift any protection from the instances that are to go, or wait for the count to settle, and apply again."
+        }
         Fault::Alert => {
             "Fix the change and apply again, or revert it and apply. If the alert has another cause, apply again once it \
              has resolved or been closed."

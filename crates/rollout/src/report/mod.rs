@@ -32,6 +32,11 @@ pub(crate) fn standing(run: &Run, fault: Fault) -> Vec<String> {
     let is_upgraded = |record: &Record| matches!(record.possession, Possession::Has | Possession::Spared);
     let unreimaged = having(&|record| is_upgraded(record) && reimages && ledger.needs(record, Work::Reimage));
     let total = ledger.records().filter(|(_, record)| record.stays()).count();
+    if run.is_overtaken() {
+        // No instance has the model that the set has now, which says nothing of how far our own change has come.
+        let reached = ledger.records().filter(|(id, it)| it.stays() && run.leg.cohorts.has_our_model(id)).count();
+        return vec![format!("Instances that this change has reached: {reached} of {total}.")];
+    }
     let mut text = format!("Instances on the new model: {} of {total}.", having(&is_upgraded) - unreimaged);
     for (number, label) in [
         (having(&|record| record.possession == Possession::Lacks), "On an earlier model"),
@@ -95,7 +100,8 @@ impl Report {
             let detail = format!("The change was not blamed for what was firing already: {}.", rules.join(", "));
             self.warnings.push(Message { summary: format!("Alerts were firing before the rollout of {name}"), detail });
         }
-        if run.lacks_proof() && !is_held && !ledger.is_at_baseline() {
+        let is_forward = run.leg.direction == Direction::Forward;
+        if is_forward && run.lacks_proof() && !is_held && !ledger.is_at_baseline() {
             let detail = "No instance has run it: the set has none, or they are all protected or off. New instances will \
                 get it with no gate before them, so add a few first, and check those.";
             self.warnings.push(Message {
@@ -160,7 +166,6 @@ impl Report {
             _ if goal.strategy().is_gated() => "The plan did not say that they would be moved. The next one will.",
             _ => "Add a rollout block to have them moved in gated batches.",
         };
-        let is_forward = run.leg.direction == Direction::Forward;
         warn(
             "Instances stay on an earlier model",
             advice,
