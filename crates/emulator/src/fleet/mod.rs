@@ -247,6 +247,11 @@ impl Fleet {
         }
     }
 
+    /// Whether an operation that [`Fleet::act`] began has yet to end.
+    pub fn is_acting(&self) -> bool {
+        self.jobs.iter().any(|job| !job.is_write && !job.awaits_rollout)
+    }
+
     /// Gives the same task to some instances, under an operation of its own.
     pub fn act(&mut self, context: &mut Context, operation: &str, instances: &[u32], task: Task) {
         // Recorded: `manualupgrade` moves a Uniform set's ETag by up to two, and leaves a Flex set's.

@@ -85,6 +85,10 @@ pub(super) fn not_an_instance(id: &str, target: &str) -> Error {
 pub(super) fn act(world: &mut World, call: &Call, set: &Id, chosen: &[u32], action: Action) -> Result<Response> {
     const MAX_QUEUED: usize = 32;
     let fleet = fleet(world, set)?;
+    // Reported of `manualupgrade` calls that were sent together, in azure-powershell#23105.
+    require(world.scenario.unknowns.actions_may_overlap || fleet.settings.flexible || !fleet.is_acting(), || {
+        Error::new(409, "Conflict", "The request failed due to conflict with a concurrent request.")
+    })?;
     let instances = || chosen.iter().filter_map(|serial| fleet.instances.get(serial));
     require(instances().all(|instance| instance.tasks.len() < MAX_QUEUED), || {
         Error::not_allowed(format!(

@@ -126,6 +126,8 @@ pub struct Unknowns {
     pub nics_linger: u32,
     /// A write ends the set's earlier write as `OperationPreempted`.
     pub later_write_preempts: bool,
+    /// A Uniform set takes an action on some instances while an earlier action is still at work, and does not refuse it.
+    pub actions_may_overlap: bool,
     /// Every action on instances moves the set's ETag, not only an upgrade on Uniform.
     pub actions_move_etag: bool,
     /// Seconds between an instance that a repair replaces leaving the list and its successor appearing. With 0 the
@@ -185,6 +187,7 @@ impl Default for Unknowns {
             partial_patch_refused: false,
             nics_linger: 0,
             later_write_preempts: false,
+            actions_may_overlap: true,
             actions_move_etag: false,
             repair_gap: 224,
             repair_rounds: None,

@@ -80,7 +80,8 @@ const ON_FLEXIBLE: [(&str, &str); 15] = [
     ("timing.metric_delay = 1200", "labels"),
 ];
 
-const ON_UNIFORM: [(&str, &str); 17] = [
+const ON_UNIFORM: [(&str, &str); 18] = [
+    ("unknowns.actions_may_overlap = false", "two_actions"),
     ("unknowns.put_removes_omitted = true", "partial_writes"),
     ("unknowns.partial_patch_refused = true", "partial_writes"),
     ("unknowns.user_data_marks_stale = false", "going_back"),

@@ -27,7 +27,8 @@ pub async fn two_actions(set: &Set<'_>) -> Step {
     let [one, other] = set.create(set.model(2)).await?;
     let before = set.get().await?["etag"].clone();
     let (first, second) = (set.begin("reimage", &one).await?, set.begin("restart", &other).await?);
-    always("an action is accepted while another instance is at work", second.status < 300, &second.body)?;
+    let expected = "an action is accepted while another instance is at work";
+    by_default("actions_may_overlap", expected, second.status < 300, &second.body)?;
     let outcomes = [set.cloud.outcome(first).await?, set.cloud.outcome(second).await?];
     always("actions on two instances both succeed", outcomes == ["Succeeded"; 2], outcomes)?;
     let after = set.get().await?["etag"].clone();
