@@ -19,7 +19,7 @@ use crate::last_look::LastLook;
 use crate::observe::{latest_upgrade, observe_after, read_set};
 use crate::orders::{Orders, Writer};
 use crate::recording::Recording;
-use crate::waits::{has_nothing_to_cancel, is_preempted, is_upgrade_in_progress};
+use crate::waits::{has_nothing_to_cancel, is_overlap, is_preempted, is_upgrade_in_progress};
 use crate::{API_VERSION, Surroundings, evidence, hooks, model_of, name_of, parse, progress, tag};
 
 const USER_DATA: &str = "properties.virtualMachineProfile.userData";
@@ -387,7 +387,9 @@ fn not_accepted(order: &Order, error: &Error) -> Answer {
         Some(stop) => stopped(stop, error, error.may_have_been_accepted()),
         None if error.may_have_been_accepted() => Answer::Lost(error.to_string()),
         None if has_no_subject => Answer::Unneeded,
-        None if error.status() == Some(412) || is_upgrade_in_progress(error) => Answer::NotNow(error.to_string()),
+        None if error.status() == Some(412) || is_upgrade_in_progress(error) || is_overlap(error) => {
+            Answer::NotNow(error.to_string())
+        }
         None if matches!(order, Order::Surge { .. }) && is_for_lack_of_room(error) => Answer::NoRoom(error.to_string()),
         None => Answer::Refused(error.to_string()),
     }

@@ -41,7 +41,7 @@ pub use health_source::{delays as health_delays, exists as has_health_source};
 pub use hooks::Hooks;
 pub use likeness::model_of;
 pub use member::{NETWORK_API, SET_NETWORK_API, interfaces, interfaces_of};
-pub use observe::{latest_upgrade, observe, read_set, take_census};
+pub use observe::{complete_census, latest_upgrade, observe, read_set, take_census};
 pub use orders::{NoWrites, Write, Writer};
 pub use parse::{has_failed, mode as mode_of};
 pub use progress::{PROGRESS_FILE, Report, Wave};

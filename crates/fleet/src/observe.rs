@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 use vmss_arm::{Client, Context, Error, ResourceId};
 use vmss_compute::is_flexible;
-use vmss_rollout::{Fleet, Focus, Ledger, Ownership, PlatformUpgrade};
+use vmss_rollout::{Fleet, Focus, Ledger, Ownership, PlatformUpgrade, Who};
 
 use crate::flexible::Early;
 use crate::{API_VERSION, flexible, parse};
@@ -49,6 +49,33 @@ pub async fn take_census(
     (ledger, ours): (&mut Ledger, &Ownership),
     focus: &Focus,
 ) -> Result<(), Error> {
+    let fleet = look_to_believe(client, ctx, (id, set), ledger, focus).await?;
+    ledger.observe(&fleet, ours);
+    Ok(())
+}
+
+/// Shows the ledger every instance's health, where its last look has left some unread.
+pub async fn complete_census(
+    client: &Client,
+    ctx: &Context,
+    set: (&ResourceId, &Json),
+    ledger: &mut Ledger,
+) -> Result<(), Error> {
+    let fleet =
+        look_to_believe(client, ctx, set, ledger, &Focus { parts: Default::default(), ..ledger.focus(Who::Everyone) })
+            .await?;
+    ledger.observe_health(&fleet);
+    Ok(())
+}
+
+/// A look, which is taken again if it may have lagged behind something that the ledger would judge by it.
+async fn look_to_believe(
+    client: &Client,
+    ctx: &Context,
+    (id, set): (&ResourceId, &Json),
+    ledger: &Ledger,
+    focus: &Focus,
+) -> Result<Fleet, Error> {
     let mut fleet = observe(client, ctx, id, set, focus).await?;
     if ledger.could_be_misled_by(&fleet) {
         ctx.sleep(fleet.delays.lag).await?;
@@ -58,8 +85,7 @@ pub async fn take_census(
         fleet.discount_recent_health();
         fleet.has_failed = later.as_ref().is_some_and(parse::has_failed);
     }
-    ledger.observe(&fleet, ours);
-    Ok(())
+    Ok(fleet)
 }
 
 /// `None` if no rolling upgrade ever ran, or Azure will not say.

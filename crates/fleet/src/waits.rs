@@ -59,6 +59,11 @@ pub fn is_upgrade_in_progress(error: &Error) -> bool {
     error.status().is_some() && error.message().to_lowercase().contains("rolling upgrade in progress")
 }
 
+/// Azure did nothing, because another operation on the set is under way (azure-powershell#23105).
+pub(crate) fn is_overlap(error: &Error) -> bool {
+    error.status() == Some(409) && error.message().to_lowercase().contains("conflict with a concurrent request")
+}
+
 /// Someone else's write, such as an autoscaler's, has ended the operation of ours. The model keeps our change, and
 /// Azure goes on with the work, so the set's own state tells when that is over.
 pub fn is_preempted(error: &Error) -> bool {

@@ -63,7 +63,7 @@ pub use moves::describe_hook_failures;
 pub use plan::{
     AzurePolicy, Block, Bounds, Checks, Deletion, Delta, Disruption, Forecast, Goal, Leavers, Method, Movement, Mover,
     NewModel, OnFailure, OsUpgrades, Pin, Policy, Recreation, Resizing, Stage, Strategy, Takeover, Undo, UpgradeCost,
-    WayBack, Writes, forecast,
+    WayBack, Writes, forecast, share_rounded_up,
 };
 pub use record::{Amendment, Date, Gap, Label, Note, Raise, Record, Unfinished};
 pub use release::{Advance, Begun, Finished, Participation, Release, Shift};

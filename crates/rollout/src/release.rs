@@ -92,6 +92,8 @@ impl Participation {
         match advance {
             _ if goal.creates => Self::Unordered,
             _ if forecast.reverts && (release.is_renamed || (goes_on && before.is_reverting())) => Self::Unordered,
+            // It takes back an unfinished change, and the set still has on record the release that it finished before.
+            Advance::Finished(_) if forecast.reverts && !goal.change.returns => Self::None,
             _ if forecast.reverts => Self::Withdrawn,
             Advance::Finished(_) if goal.concerns_instances() && forecast.is_trial => Self::Amending,
             Advance::Finished(_) if goal.concerns_instances() => Self::Unchanged,

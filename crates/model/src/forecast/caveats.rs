@@ -83,7 +83,7 @@ impl Telling<'_> {
     fn protected(&mut self) {
         let asking = self.impact.history.ledger.skipped_by_request();
         if asking > 0 {
-            self.say(format!("The SkipUpgrade of {} counts as protection.", instances(asking)));
+            self.say(format!("The SkipUpgrade of {} counts as protection, unless it is withdrawn.", instances(asking)));
         }
         if let Some(policy) = self.course.goal.stance.strategy.policy().filter(|_| self.forecast.awaited > 0) {
             let (wait, awaited) = (spoken(policy.wait_for_protected), instances(self.forecast.awaited));

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use serde_json::Value as Json;
 use vmss_arm::Context;
-use vmss_fleet::{AutoscaleSettings, SCALE_SET, model_of, take_census};
+use vmss_fleet::{AutoscaleSettings, SCALE_SET, complete_census, model_of, take_census};
 use vmss_model::{
     Autoscaler, Call, Course, Diagnostic, Family, Features, Ignored, Impact, Newest, Resource, Shape, Value,
     declares_health_source, forecast, policy,
 };
-use vmss_rollout::{Event, Forecast, Goal, Mode, Participation, Policy, Standing};
+use vmss_rollout::{Event, Forecast, Goal, Mode, Participation, Policy, Standing, Who};
 
 use super::checks::demand_of;
 use super::{Stored, Transition};
@@ -62,7 +62,8 @@ impl Provider {
             transition.prior.private.history.ledger.enter(Event::Abandoned);
         }
         let goal = transition.impact(&self.features, shape.clone()).course().goal;
-        if goal.needs_census(&transition.prior.private.history.ledger) {
+        let ledger = &transition.prior.private.history.ledger;
+        if goal.needs_census(ledger) || (transition.is_of_gated_set() && ledger.lacks_health()) {
             self.look(ctx, transition, set, &goal).await?;
         }
         let Stored { state, private } = &mut transition.prior;
@@ -74,8 +75,7 @@ impl Provider {
             let surges = goal.stance.strategy.policy().is_some_and(|it| it.surge_percent > 0);
             promise.tends_instances() && (surges || goal.recreation.is_some())
         };
-        let has_block = [&transition.prior.state, &transition.planned].into_iter().any(|it| policy(it).is_some());
-        if (has_block || shape.block.is_some())
+        if (transition.has_block() || shape.block.is_some())
             && changes_count(transition.impact(&self.features, shape.clone()).foresee())
         {
             shape.autoscaler = match &self.real_plan {
@@ -208,19 +208,31 @@ impl Provider {
     ) -> Result<(), Diagnostic> {
         let id = parse_id(transition.set_id().text(), SCALE_SET)?;
         let set = if set.is_some() { set } else { self.set_at(ctx, transition.set_id()).await? };
-        let ledger = &mut transition.prior.private.history.ledger;
+        let (is_gated, ledger) = (transition.is_of_gated_set(), &mut transition.prior.private.history.ledger);
         // Terraform plans again during apply, and shows nobody. What has changed since the refresh must not find its
         // way into the forecast then: the apply is to refuse it.
         let Some(set) = set.filter(|set| vmss_compute::has_model(set) && !ledger.is_behind(&model_of(set))) else {
             return Ok(());
         };
-        let focus = ledger.look_for_standing();
-        let seen = take_census(&self.client, ctx, (&id, &set), (ledger, &goal.ownership), &focus).await;
+        let focus = if is_gated { ledger.focus(Who::Everyone) } else { ledger.look_for_standing() };
+        let seen = match ledger.has_census() {
+            true => complete_census(&self.client, ctx, (&id, &set), ledger).await,
+            false => take_census(&self.client, ctx, (&id, &set), (ledger, &goal.ownership), &focus).await,
+        };
         seen.map_err(|error| failed("read", &id, error))
     }
 }
 
 impl Transition<'_> {
+    /// Before the change or after it.
+    fn has_block(&self) -> bool {
+        [&self.prior.state, &self.planned].into_iter().any(|it| policy(it).is_some())
+    }
+
+    fn is_of_gated_set(&self) -> bool {
+        self.resource.family != Family::Extension && self.has_block()
+    }
+
     fn set_id(&self) -> &Value {
         match self.resource.family {
             Family::Extension if self.planned.is_null() => self.prior.state.get("virtual_machine_scale_set_id"),

@@ -125,6 +125,13 @@ fn every_story_keeps_the_rules() {
 }
 
 #[test]
+fn sets_that_slide_keep_the_rules() {
+    let (tally, breaches) = sweep(seeds(0..30), Story::wide);
+    println!("{tally:#?}");
+    assert!(breaches.is_empty(), "{} stories break a rule", breaches.len());
+}
+
+#[test]
 fn every_rehearsal_agrees_with_its_forecast_and_its_apply() {
     let seeds = seeds(0..40);
     let count = (seeds.end - seeds.start) as usize;

@@ -197,6 +197,17 @@ impl Story {
 
     /// Whatever is left out of a draw here is something that Azure or the resource's schema does not have.
     pub fn from_seed(seed: u64) -> Story {
+        Story::drawn(seed, None)
+    }
+
+    /// The same on a set that is large enough for its instances to slide, whether or not Azure lets actions overlap.
+    pub fn wide(seed: u64) -> Story {
+        let mut story = Story::drawn(seed, Some(10 + (seed % 7) as u32)).with_mishaps().with_delivery();
+        story.unknowns.extend(seed.is_multiple_of(3).then_some("actions_may_overlap = false"));
+        story
+    }
+
+    fn drawn(seed: u64, size: Option<u32>) -> Story {
         let dice = &mut Dice(ChaCha8Rng::seed_from_u64(seed));
         let kind = dice.pick(&[LINUX, LINUX, LINUX, FLEX, FLEX, FLEX, WINDOWS, LEGACY]);
         let subject =
@@ -248,6 +259,7 @@ impl Story {
             unknowns: OTHER_ANSWERS.into_iter().filter(|_| dice.percent(20)).collect(),
             ..Story::plain()
         };
+        story.size = size.unwrap_or(story.size);
         story.parts = story.draw_parts(dice);
         story.flaw = story.draw_flaw(dice);
         story.bystanders = story.draw_bystanders(dice);

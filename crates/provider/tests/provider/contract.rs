@@ -135,6 +135,7 @@ fn two_sets_of_one_name_have_a_forecast_each() {
 #[test]
 fn the_forecast_the_message_and_the_batches_agree_on_a_canary_that_the_budget_splits() {
     on(&MANUAL, json!({ "rollout": { "canary_instances": 3 } }), |lab, set| {
+        lab.story(EVEN_TIMES);
         set.change(image("2.0.0")).converge().says("a canary of 3 in 2 batches and then 2 at a time");
         assert_eq!(lab.upgrades().iter().map(|(_, ids)| ids.len()).collect::<Vec<_>>(), [2, 1, 2, 2, 2, 1]);
         set.change(image(BAD)).apply().fails_with("stopped at batch 1 of 6");

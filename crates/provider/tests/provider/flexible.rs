@@ -20,12 +20,20 @@ fn a_tag_and_a_higher_count_touch_no_instance() {
 }
 
 #[test]
-fn a_plan_of_a_settled_set_reads_each_vm_once() {
+fn a_plan_reads_each_vm_only_if_it_changes_the_set_or_knows_the_vm_to_be_unwell() {
     on(&FLEXIBLE, gated(), |lab, set| {
         set.change(image("2.0.0")).converge();
+        set.sicken(3);
         lab.take_requests();
-        set.expect_empty_plan();
-        assert_eq!(lab.take_requests().len(), 3 + 10);
+        set.expect_empty_plan().is_silent();
+        assert_eq!(lab.take_requests().len(), 3);
+
+        let named = format!("Instance {} was unhealthy", set.instance(3));
+        set.change(json!({ "tags": { "team": "web" } })).apply().ok().says(&named);
+        set.expect_empty_plan().says(&named);
+        lab.world().set_health(&set.id(), &set.instance(3), None).unwrap();
+        lab.rest();
+        set.expect_empty_plan().is_silent();
     });
 }
 

@@ -48,6 +48,7 @@ mod scaling_out;
 mod secrets;
 mod service_fabric;
 mod shared_gate;
+mod sliding;
 mod soaks;
 mod spelling;
 mod starting_repairs;

@@ -72,6 +72,17 @@ fn a_bad_image_on_many_sets_harms_one_instance() {
 }
 
 #[test]
+fn taking_back_a_killed_release_leaves_the_one_before_it_on_record() {
+    let lab = Lab::new();
+    let mut estate = estate(&lab, &[("a", json!({}))]);
+    let set = &mut estate.sets[0];
+    set.change(release("2.0.0")).kill_apply(|_, sent| sent.path.ends_with("manualupgrade"));
+    lab.rest();
+    assert!(!set.change(release("1.0.0")).converge().text().contains("does not record"));
+    set.change(json!({ "rollout": { "triggers": { "again": "1" } } })).plan().says("has finished release \"1.0.0\"");
+}
+
+#[test]
 fn the_others_go_together_once_the_first_soak_has_passed() {
     let lab = Lab::new();
     let mut estate = estate(&lab, &["a", "b", "c"].map(|name| (name, json!({}))));

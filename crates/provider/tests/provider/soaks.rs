@@ -93,6 +93,7 @@ fn one_lapse_starts_the_soak_again_and_a_second_fails_it() {
 fn each_stage_stops_at_its_share_and_soaks() {
     let stages = json!([{ "percent": 25, "soak": "PT30M" }, { "percent": 100, "soak": "PT1H" }]);
     on(&EVERY_KIND, json!({ "rollout": { "stage": stages } }), |lab, set| {
+        lab.story(EVEN_TIMES);
         set.change(image("2.0.0")).converge().says("It soaks for 30m at 25% and 1h at 100%.");
         let (batches, gaps) = (lab.upgrades(), gaps(lab));
         assert_eq!(batches.iter().map(|(_, ids)| ids.len()).collect::<Vec<_>>(), [2, 1, 2, 2, 2, 1]);
@@ -138,8 +139,8 @@ fn a_count_that_rises_with_a_bad_change_does_not_rise() {
 }
 
 #[test]
-fn a_plan_without_changes_warns_of_a_gated_sets_unhealthy_instances() {
-    on(&EVERY_KIND, halting(), |_, set| {
+fn a_plan_without_changes_warns_of_a_gated_uniform_sets_unhealthy_instances() {
+    on(&[MANUAL[0], ROLLING[0], AUTOMATIC[0]], halting(), |_, set| {
         set.expect_empty_plan().is_silent();
         set.sicken(3);
         let named = format!("Instance {} was unhealthy", set.instance(3));

@@ -48,6 +48,8 @@ enum Question {
 pub(crate) enum Moment<'a> {
     /// Go on with the work of a batch that is open.
     Within(&'a [String]),
+    /// Start more instances while these are still on their way up.
+    Beside(&'a [String]),
     /// Open another batch, or end. These were the members of the last one.
     After(&'a [String]),
     /// The same while only instances that are down are being moved, which no soak holds up.
@@ -112,11 +114,16 @@ impl Question {
     fn judge(self, run: &mut Run, moment: Moment<'_>) -> Verdict {
         match (self, moment) {
             (Self::Outside, _) => run.checks.iter().find_map(Check::verdict).map_or(Verdict::Pass, Verdict::Fail),
+            // A second try must be sent at once, so none is granted until Azure's other work is over.
+            (Self::Harm, Moment::Beside(_)) => condemnation(run).map_or(Verdict::Pass, Verdict::Fail),
             (Self::Harm, _) => judge_harm(run),
             (Self::Verification, _) => judge_verification(run),
-            (Self::Health, _) => judge_health(run, moment),
+            (Self::Health, Moment::Beside(rising)) => judge_health_beside(run, rising),
+            (Self::Health, Moment::Within(members) | Moment::After(members) | Moment::AmongTheDown(members)) => {
+                judge_health(run, members, moment)
+            }
             (Self::Soak, Moment::After(_)) => judge_soak(run),
-            (Self::Soak, Moment::Within(_) | Moment::AmongTheDown(_)) => Verdict::Pass,
+            (Self::Soak, Moment::Within(_) | Moment::Beside(_) | Moment::AmongTheDown(_)) => Verdict::Pass,
         }
     }
 }
@@ -139,8 +146,20 @@ fn judge_verification(run: &Run) -> Verdict {
     if unverified.is_empty() { Verdict::Pass } else { Verdict::Verify(unverified) }
 }
 
-fn judge_health(run: &Run, moment: Moment<'_>) -> Verdict {
-    let (Moment::Within(members) | Moment::After(members) | Moment::AmongTheDown(members)) = moment;
+/// An instance that is only slow holds nobody up. One that has failed does, and so does one that has been unwell for
+/// longer than the others took to start.
+fn judge_health_beside(run: &Run, rising: &[String]) -> Verdict {
+    let cohorts = &run.leg.cohorts;
+    let is_only_slow = |(id, ailment): &(&str, Ailment)| {
+        let is_ill = *ailment == Ailment::ProvisioningFailed || cohorts.get(id).is_some_and(|it| cohorts.is_ill(it));
+        !is_ill && rising.iter().any(|member| member == id)
+    };
+    let unwell = Survey::new(run).blockers().into_iter().filter(|it| !is_only_slow(it));
+    let unwell: Vec<_> = unwell.map(|(id, ailment)| (id.to_owned(), ailment)).collect();
+    if unwell.is_empty() { Verdict::Pass } else { Verdict::Unwell(unwell) }
+}
+
+fn judge_health(run: &Run, members: &[String], moment: Moment<'_>) -> Verdict {
     let mut unwell = Survey::new(run).blockers();
     if let Moment::Within(_) = moment {
         // A member that has had all of its work must not keep the others from theirs, or they would stay half moved.

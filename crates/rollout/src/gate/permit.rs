@@ -36,6 +36,15 @@ impl Deref for Permit {
 impl Permit {
     /// To upgrade, reimage, restart or replace `members`, which have been drained if they needed it.
     pub(crate) fn for_batch(run: &mut Run, members: Vec<String>) -> Result<Permit, Refusal> {
+        Self::grant(run, members.clone(), Moment::Within(&members))
+    }
+
+    /// The same while the `rising` instances are still on their way up.
+    pub(crate) fn beside(run: &mut Run, members: Vec<String>, rising: &[String]) -> Result<Permit, Refusal> {
+        Self::grant(run, members, Moment::Beside(rising))
+    }
+
+    fn grant(run: &mut Run, members: Vec<String>, moment: Moment<'_>) -> Result<Permit, Refusal> {
         let is_begun = |id: &String| run.moves.has_begun(id);
         // The rest of an instance's work on a model that is not on trial can show nothing new.
         if !run.is_trying() && members.iter().all(is_begun) {
@@ -44,7 +53,7 @@ impl Permit {
         let is_healthy =
             |id: &&String| run.ledger.get(id).is_some_and(|it| it.condition == Condition::Healthy && it.stays());
         let taken = members.iter().filter(|id| !is_begun(id)).filter(is_healthy).count();
-        match super::judge(run, Moment::Within(&members)) {
+        match super::judge(run, moment) {
             Verdict::Pass if !run.is_swept() => Err(Refusal::Unread),
             Verdict::Pass if taken > spare(run, &members) => Err(Refusal::Budget),
             Verdict::Pass => Ok(Permit(members)),

@@ -201,6 +201,9 @@ struct Census {
     /// How many instances a repair has deleted and has yet to replace.
     #[serde(default, skip_serializing_if = "is_default")]
     vacancies: usize,
+    /// It left some instance's health unread.
+    #[serde(default, skip_serializing_if = "is_default")]
+    lacks_health: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     as_of: Option<Stamp>,
 }
@@ -245,6 +248,11 @@ impl Ledger {
     /// Whether the entries come from a look since the last refresh or apply.
     pub fn has_census(&self) -> bool {
         self.census.is_some()
+    }
+
+    /// Whether that look left some instance's health as it was last known.
+    pub fn lacks_health(&self) -> bool {
+        self.census.is_some_and(|census| census.lacks_health)
     }
 
     /// Whether `fleet` came so soon after a write or after work that it may have lagged, and a change would be judged
@@ -339,7 +347,14 @@ impl Ledger {
     pub(crate) fn supposing(&self, count: usize, zones: usize, mode: Mode) -> Ledger {
         let instances =
             (0..count).map(|index| self.supposed(index, Some((index % zones.max(1)).to_string()))).collect();
-        let census = Some(Census { mode, has_health_source: true, is_short: false, vacancies: 0, as_of: None });
+        let census = Some(Census {
+            mode,
+            has_health_source: true,
+            is_short: false,
+            vacancies: 0,
+            lacks_health: false,
+            as_of: None,
+        });
         Ledger { instances, census, ..self.clone() }
     }
 

@@ -32,7 +32,8 @@ impl Ledger {
         let has_room = |each: &&Instance| each.role != Role::Standby && (!each.unallocated || fleet.is_evicted(each));
         let is_short = fleet.has_failed && fleet.instances.iter().filter(has_room).count() < fleet.capacity;
         let Fleet { mode, has_health_source, as_of, .. } = *fleet;
-        self.census = Some(Census { mode, has_health_source, is_short, vacancies: fleet.vacancies(), as_of });
+        let (vacancies, lacks_health) = (fleet.vacancies(), fleet.has_unread_health());
+        self.census = Some(Census { mode, has_health_source, is_short, vacancies, lacks_health, as_of });
         if fleet.is_missing_instances() {
             return;
         }
@@ -72,6 +73,26 @@ impl Ledger {
         self.settle_gap(fleet, lost);
         self.weigh_protection();
         self.note_cures();
+    }
+
+    /// Adds to the last look what only the instances' own views tell. Terraform plans again during an apply and shows
+    /// nobody, so whatever else has changed since the refresh is left out: the apply is to refuse it, not to forecast it.
+    pub fn observe_health(&mut self, fleet: &Fleet) {
+        let mut entries = std::mem::take(&mut self.instances);
+        for instance in fleet.members() {
+            let Some(entry) = entries.get_mut(&instance.id) else { continue };
+            let news = News::of(entry, instance);
+            if !news.worked_on && !entry.is_off() && !entry.is_busy() && instance.is_on() {
+                let is_protected = entry.protected && !entry.asks_to_be_skipped;
+                self.note_wishes(entry, fleet, instance, &news);
+                entry.note_condition(fleet, instance, &news);
+                entry.protected = is_protected || entry.asks_to_be_skipped;
+            }
+        }
+        self.instances = entries;
+        if let Some(census) = &mut self.census {
+            (census.lacks_health, census.as_of) = (false, fleet.as_of.or(census.as_of));
+        }
     }
 
     /// After a rollback has pinned the image, the instances that it did not reach need nothing. But Azure would upgrade
@@ -196,7 +217,7 @@ impl News {
 }
 
 impl Entry {
-    fn note_sighting(&mut self, fleet: &Fleet, instance: &Instance, news: &News) {
+    fn note_condition(&mut self, fleet: &Fleet, instance: &Instance, news: &News) {
         let was_read = matches!(
             self.condition,
             Condition::Healthy
@@ -224,6 +245,10 @@ impl Entry {
             }
             None => Condition::Healthy,
         };
+    }
+
+    fn note_sighting(&mut self, fleet: &Fleet, instance: &Instance, news: &News) {
+        self.note_condition(fleet, instance, news);
         self.cost = match instance.mismatch {
             Mismatch::Naming => UpgradeCost::MayLoseDisk,
             _ if self.possession != Possession::Lacks => UpgradeCost::MayRestart,

@@ -246,15 +246,20 @@ impl Ledger {
         let tends_set = stance.strategy.is_gated() && stance.duty == Duty::WholeSet;
         let is_under_way = self.is_due() || self.is_held() || self.surplus() > 0 || self.has_gap();
         match () {
-            // Its plan says who is unhealthy, even if nothing changes.
-            _ if tends_set => Some(self.focus(Who::Everyone)),
+            _ if tends_set => Some(self.look_for_standing()),
             _ => (is_under_way || concerns_us || self.secrets.are_replaced()).then(|| self.look_for_standing()),
         }
     }
 
-    /// Health is read only where a change is to be judged, or the model has yet to be proven.
+    /// A Flexible VM's health costs a request. So everyone's is read only where a change is to be judged, or the model
+    /// has yet to be proven. Otherwise only those are read that were unwell or asked to be skipped, to see that end.
     pub fn look_for_standing(&self) -> Focus {
-        self.focus(if self.is_watching() || !self.baseline.proven { Who::Everyone } else { Who::Nobody })
+        let singled_out =
+            self.entries().filter(|(_, it)| (it.ailment().is_some() && !it.is_off()) || it.asks_to_be_skipped);
+        self.focus(match self.is_watching() || !self.baseline.proven {
+            true => Who::Everyone,
+            false => Who::These(singled_out.map(|(id, _)| id.to_owned()).collect()),
+        })
     }
 
     /// Whether some instance has been healthy for long enough to have been measured, whatever a source's delay.

@@ -160,7 +160,7 @@ pub enum Answer {
     First(Order),
     /// Azure already has what the order asks for.
     Unneeded,
-    /// An upgrade is running, or the set changed since it was read.
+    /// An upgrade or another operation is running, or the set changed since it was read.
     NotNow(String),
     /// Azure may or may not have taken the order.
     Lost(String),

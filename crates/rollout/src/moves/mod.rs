@@ -1,8 +1,8 @@
 //! Bringing instances where the goal wants them.
 //!
-//! `admission` and `queue` choose who is next, and `roll` takes each batch through the gate. Where new instances replace
-//! the old, `succession` chooses and `recreation` acts. Every instance has a `Move`, and every order to Azure goes through
-//! `request`.
+//! `admission` and `queue` choose who is next, and `roll` takes each batch through the gate. Once a change has proof,
+//! `slide` fills each place in a batch as it comes free. Where new instances replace the old, `succession` chooses and
+//! `recreation` acts. Every instance has a `Move`, and every order to Azure goes through `request`.
 
 mod admission;
 mod azures_upgrade;
@@ -15,9 +15,11 @@ mod recreation;
 mod request;
 mod roll;
 mod set_write;
+mod slide;
 mod succession;
 mod surge;
 mod survey;
+mod window;
 mod work;
 
 pub(crate) use deletion::delete;

@@ -34,6 +34,13 @@ pub(crate) enum Reserve {
     Surge,
 }
 
+/// What the instances of one batch have in common with the first of them.
+pub(crate) struct Lane {
+    rank: Rank,
+    zone: Option<String>,
+    phase: Option<u32>,
+}
+
 struct Place<'a> {
     rank: Rank,
     id: &'a str,
@@ -187,6 +194,24 @@ impl<'a> Queue<'a> {
 
     pub fn is_empty(&self) -> bool {
         self.waiting.is_empty()
+    }
+
+    /// That of the next batch.
+    pub fn lane(&self) -> Option<Lane> {
+        self.waiting.front().map(|it| Lane { rank: it.rank, zone: it.entry.zone.clone(), phase: it.entry.phase })
+    }
+
+    /// Whether the next instance may start while a batch of this `lane` is still under way. A change on trial must
+    /// have cured those that are down before it is risked on more, whereas the way back should reach them at once.
+    pub fn follows_in(&self, lane: &Lane, is_on_trial: bool) -> bool {
+        self.waiting.front().is_some_and(|next| {
+            let has_fitting_rank = match next.rank {
+                Rank::Healthy => lane.rank == Rank::Healthy,
+                Rank::Harmed => !is_on_trial,
+                Rank::Expendable | Rank::Sick | Rank::Parked => false,
+            };
+            has_fitting_rank && next.entry.zone == lane.zone && next.entry.phase == lane.phase
+        })
     }
 
     pub fn next_is_down(&self) -> bool {

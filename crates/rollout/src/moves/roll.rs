@@ -9,6 +9,7 @@ use super::hooks::{drain, undrained, verify};
 use super::idle::read_upgrade;
 use super::one::Service;
 use super::recreation;
+use super::slide::{Outcome, Slide};
 use super::work::{self, Landing};
 use crate::facts::{Ailment, Mode, UpgradeStatus, Who};
 use crate::gate::{self, Moment, Permit, Refusal, Verdict, checks};
@@ -26,6 +27,7 @@ struct Roll {
     admission: Admission,
     /// The instances of the batch that is open. It stays open until the gate does.
     members: Vec<String>,
+    slide: Slide,
     /// What the last look left us waiting for. It completes "Time ran out while …".
     doing: String,
     /// Since when no batch has been able to start, and how many of the set's instances had been deleted by then.
@@ -36,7 +38,7 @@ struct Roll {
 }
 
 /// What comes before the next judgement.
-enum Then {
+pub(super) enum Then {
     /// A look at every instance, after this wait.
     Sweep(Duration),
     /// The same after a wait for these instances that should be the last. In a large set the others are read meanwhile,
@@ -51,12 +53,14 @@ enum Then {
     Finish,
 }
 
-const SWEEP_NOW: Then = Then::Sweep(Duration::ZERO);
+impl Then {
+    pub const SWEEP_NOW: Then = Then::Sweep(Duration::ZERO);
+}
 
 pub(crate) async fn roll(run: &mut Run, selection: Selection) -> Result<(), Cause> {
-    let (members, obstructed_since, upgrades, reimages, health) = Default::default();
+    let (members, slide, obstructed_since, upgrades, reimages, health) = Default::default();
     let (admission, doing) = (Admission::new(selection), CHECKING.to_owned());
-    let mut roll = Roll { admission, members, doing, obstructed_since, upgrades, reimages, health };
+    let mut roll = Roll { admission, members, slide, doing, obstructed_since, upgrades, reimages, health };
     roll.health.start(run.now);
     run.look(Duration::ZERO, if run.is_swept() { Who::Nobody } else { Who::Everyone }, CHECKING).await?;
     loop {
@@ -98,6 +102,11 @@ impl Roll {
         let is_at_rest = run.seen.as_ref().is_some_and(|fleet| fleet.counted().count() == fleet.capacity);
         if run.leg.goal.recreation.is_some() && is_at_rest {
             run.ledger.enter(Event::SurgeEnding);
+        }
+        match self.slide.advance(run, &mut self.members, &mut self.doing).await? {
+            Outcome::Then(then) => return Ok(then),
+            Outcome::Ended(landing) => return Ok(self.after_work(run, landing)),
+            Outcome::Batch => {}
         }
         if !owed_work(run, &self.members).is_empty() {
             return self.work(run).await;
@@ -149,20 +158,23 @@ impl Roll {
                 }
             }
             // Going on or giving up is a decision about every instance, and the last looks have read only some.
-            _ if !run.is_swept() => SWEEP_NOW,
+            _ if !run.is_swept() => Then::SWEEP_NOW,
             Choice::Fail(cause) => return Err(cause),
             Choice::Finish if self.admission.selection == Selection::Everyone && recreation::choose_misplaced(run) => {
                 Then::Judge
             }
             Choice::Finish => Then::Finish,
-            Choice::Start(_) if run.leg.goal.mode != Mode::Manual && await_azures_upgrade(run).await? => SWEEP_NOW,
+            Choice::Start(_) if run.leg.goal.mode != Mode::Manual && await_azures_upgrade(run).await? => {
+                Then::SWEEP_NOW
+            }
             Choice::Start(chosen) => {
                 self.open_batch(run, chosen);
-                self.work(run).await?
+                let slides = self.admission.selection == Selection::Everyone && self.slide.begin(run, &self.members);
+                if slides { Then::Judge } else { self.work(run).await? }
             }
             Choice::Build(count) => {
                 self.open_batch(run, Vec::new());
-                recreation::build(run, count).await.map(|()| SWEEP_NOW)?
+                recreation::build(run, count).await.map(|()| Then::SWEEP_NOW)?
             }
             Choice::Swap(old) => {
                 (self.members, self.obstructed_since) = (old, None);
@@ -190,31 +202,36 @@ impl Roll {
             self.admission.failed_drain = ended.failure.or(self.admission.failed_drain.take());
             self.members.retain(|id| !ended.failed.contains(id));
             // A drain can take long, so the permit needs another look.
-            return Ok(SWEEP_NOW);
+            return Ok(Then::SWEEP_NOW);
         }
         if checks::read_due(run, run.is_swept(), &self.doing).await? {
             return Ok(Then::Judge);
         }
         let permit = match Permit::for_batch(run, self.members.clone()) {
             Ok(permit) => permit.narrowed(|id| owed.iter().any(|(other, owed)| other == id && *owed == work)),
-            Err(Refusal::Unread) => return Ok(SWEEP_NOW),
+            Err(Refusal::Unread) => return Ok(Then::SWEEP_NOW),
             Err(Refusal::Check(verdict)) => return self.wait(run, verdict).await,
             // The batch is chosen afresh, and then the instances that are down go first.
             Err(Refusal::Budget) => {
                 run.leg.uncount_batch();
                 self.members.retain(|id| run.moves.has_begun(id));
-                return Ok(SWEEP_NOW);
+                return Ok(Then::SWEEP_NOW);
             }
         };
         if work == Work::Recreate {
             return recreation::retire(run, permit, &mut self.upgrades).await.map(Then::Sweep);
         }
         let rhythm = if work == Work::Reimage { &mut self.reimages } else { &mut self.upgrades };
+        let landing = work::give(run, work, permit, rhythm).await?;
+        Ok(self.after_work(run, landing))
+    }
+
+    fn after_work(&mut self, run: &mut Run, landing: Landing) -> Then {
         let awaited = self.members.iter().cloned().collect();
-        let then = match work::give(run, work, permit, rhythm).await? {
+        let then = match landing {
             Landing::Unclear(delay) => Then::Look(delay, awaited),
             Landing::Done if !owed_work(run, &self.members).is_empty() => {
-                return Ok(if run.is_trying() { SWEEP_NOW } else { Then::Judge });
+                return if run.is_trying() { Then::SWEEP_NOW } else { Then::Judge };
             }
             Landing::Done if run.ledger.has_health_source() => {
                 let (delay, pace) = (self.health.start(run.now).max(run.delays().lag), pace_of_watch(run));
@@ -232,7 +249,7 @@ impl Roll {
             run.leg.uncount_batch();
             self.members.clear();
         }
-        Ok(then)
+        then
     }
 
     /// What follows from a check that has not passed.
@@ -242,8 +259,8 @@ impl Roll {
         }
         Ok(match verdict {
             Verdict::Fail(cause) => return Err(cause),
-            Verdict::Pass => SWEEP_NOW,
-            Verdict::Verify(instances) => verify(run, &instances).await.map(|()| SWEEP_NOW)?,
+            Verdict::Pass => Then::SWEEP_NOW,
+            Verdict::Verify(instances) => verify(run, &instances).await.map(|()| Then::SWEEP_NOW)?,
             Verdict::Unwell(ailing) => self.await_health(run, ailing),
             Verdict::Stretching(waiting) => {
                 (self.members, self.obstructed_since) = Default::default();
@@ -314,7 +331,7 @@ async fn await_azures_upgrade(run: &mut Run) -> Result<bool, Cause> {
 }
 
 /// The work that each of `members` needs next.
-fn owed_work(run: &Run, members: &[String]) -> Vec<(String, Work)> {
+pub(super) fn owed_work(run: &Run, members: &[String]) -> Vec<(String, Work)> {
     let survey = Survey::new(run);
     let owed = |id: &String| Some((id.clone(), survey.next_work(id, run.ledger.get(id).filter(|it| !it.protected)?)?));
     members.iter().filter_map(owed).collect()
@@ -325,6 +342,6 @@ fn watched(run: &Run) -> BTreeSet<String> {
     if run.is_trying() { run.leg.cohorts.watched(&run.ledger) } else { BTreeSet::new() }
 }
 
-fn pace_of_watch(run: &Run) -> Duration {
+pub(super) fn pace_of_watch(run: &Run) -> Duration {
     watch_interval(run.leg.cohorts.watched(&run.ledger).len(), run.list_pages())
 }

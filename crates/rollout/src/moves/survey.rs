@@ -78,6 +78,16 @@ impl<'a> Survey<'a> {
 
     /// Of the instances whose next work is `wanted`.
     pub fn queue_for(&self, wanted: impl Fn(Work) -> bool) -> Queue<'a> {
+        self.queue_of(|_, work| wanted(work))
+    }
+
+    /// Of the instances that follow these `members`.
+    pub fn queue_without(&self, members: &[String]) -> Queue<'a> {
+        let members: BTreeSet<&str> = members.iter().map(String::as_str).collect();
+        self.queue_of(|id, _| !members.contains(id))
+    }
+
+    fn queue_of(&self, wanted: impl Fn(&str, Work) -> bool) -> Queue<'a> {
         // A new probe can make every instance look ill at once. Taking those would seem to cost nothing, so until the
         // change has proof, an instance that has fallen ill since the first write is left where it is.
         let has_fallen_ill = |id: &str, entry: &Entry| {
@@ -88,7 +98,7 @@ impl<'a> Survey<'a> {
         let vacancies = self.run.seen.as_ref().filter(|_| self.run.is_trying()).map_or(0, |fleet| fleet.vacancies());
         Queue::new(self.ledger, &self.leg.goal, (0, vacancies), |id, entry| {
             self.next_work(id, entry)
-                .is_some_and(|work| wanted(work) && (work == Work::Recreate || !must_wait(id, entry)))
+                .is_some_and(|work| wanted(id, work) && (work == Work::Recreate || !must_wait(id, entry)))
         })
     }
 

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::request::{Reply, Request};
 use super::{Survey, Trouble};
-use crate::facts::{Digest, Provisioning, Stamp, Who};
+use crate::facts::{Ailment, Digest, Provisioning, Stamp, Who};
 use crate::gate::{Origin, Permit, grant_second_try};
 use crate::ledger::{Blame, Condition, Entry, Event, Work};
 use crate::machine::pace::{READ_LAG, Rhythm, UPGRADE_POLL};
-use crate::machine::{Cause, Direction, Fault, Order, Run, Sweep};
+use crate::machine::{Action, Cause, Direction, Fault, Order, Run, Sweep};
 use crate::plan::{Strategy, UpgradeCost};
 use crate::record::Amendment;
 use crate::report::wording;
@@ -56,7 +56,39 @@ enum Aftermath {
     Failed,
 }
 
+/// An order that Azure has accepted, and whose operation nobody has seen end.
+pub(super) struct Underway {
+    order: Order,
+    pub poll: Action,
+    /// Those of its instances that no look has shown to be through it.
+    batch: BatchWork,
+}
+
+pub(super) enum Dispatch {
+    Accepted(Box<Underway>),
+    Over(Landing),
+}
+
+/// Whether Azure is still at work on an earlier order of ours when this one is sent.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Company {
+    Alone,
+    Overlapping,
+}
+
+/// Sends the order and waits for its end.
 pub(super) async fn give(run: &mut Run, work: Work, permit: Permit, rhythm: &mut Rhythm) -> Result<Landing, Cause> {
+    match send(run, work, permit, Company::Alone).await? {
+        Dispatch::Over(landing) => Ok(landing),
+        Dispatch::Accepted(underway) => {
+            let request = Request { order: &underway.order, amendment: &Amendment::default(), trouble: None };
+            let failure = request.await_end(run, underway.poll.clone(), rhythm).await?;
+            underway.conclude(run, failure).await
+        }
+    }
+}
+
+pub(super) async fn send(run: &mut Run, work: Work, permit: Permit, company: Company) -> Result<Dispatch, Cause> {
     let before = |(id, entry): (&String, &Entry)| Before {
         id: id.clone(),
         provisioned: entry.provisioned.filter(|_| !entry.is_busy()),
@@ -73,17 +105,10 @@ pub(super) async fn give(run: &mut Run, work: Work, permit: Permit, rhythm: &mut
     if matches!(reply, Ok(Reply::Accepted(_) | Reply::Lost) | Err(_)) {
         batch.owe_reimages(run);
     }
-    let (fault, verb, why) = match reply? {
+    Ok(Dispatch::Over(match reply? {
         Reply::Accepted(poll) => {
             batch.instances.iter().for_each(|each| batch.note_begun(run, each));
-            let failure = request.await_end(run, poll, rhythm).await?;
-            run.distrust_health(batch.ids());
-            (run.work_ended, run.fresh_from) = (run.now, run.now + READ_LAG);
-            let Some(why) = failure else {
-                run.leg.failed_attempts = 0;
-                return Ok(Landing::Done);
-            };
-            (Fault::Azure, "failed", why)
+            return Ok(Dispatch::Accepted(Box::new(Underway { order, poll, batch })));
         }
         Reply::Lost => {
             run.look(2 * READ_LAG, Who::Nobody, &request.trying()).await?;
@@ -94,22 +119,59 @@ pub(super) async fn give(run: &mut Run, work: Work, permit: Permit, rhythm: &mut
                 batch.note_begun(run, before);
                 run.ledger.enter(Event::Accepted(work, &before.id));
             }
-            return Ok(Landing::Unclear(READ_LAG));
+            Landing::Unclear(READ_LAG)
         }
+        // The overlap may be all that Azure objects to, whatever its words. If not, it will refuse the order again.
+        Reply::Refused(_) if company == Company::Overlapping => Landing::Unclear(READ_LAG),
         // A role that may not restart instances only loses the second try's chance of a cure.
         Reply::Refused(_) if work == Work::Restart => {
             batch.ids().for_each(|id| run.moves.of(id).trouble = None);
-            return Ok(Landing::Unclear(Duration::ZERO));
+            Landing::Unclear(Duration::ZERO)
         }
-        Reply::Refused(why) => (Fault::Request, "refused", why),
-        Reply::NotNow | Reply::Unneeded | Reply::First(_) => return Ok(Landing::Unclear(UPGRADE_POLL)),
-    };
-    let cause = Cause::new(fault, format!("Azure {verb} to {}: {why}", wording::order(&order)));
-    request.trouble = Some(cause.text.clone());
-    match run.look(READ_LAG, Who::These(batch.ids().map(str::to_owned).collect()), &request.trying()).await {
-        Ok(()) => batch.sort_out(run, cause),
-        Err(stop) if stop.fault.is_stop() => Err(stop),
-        Err(_) => Err(cause),
+        Reply::Refused(why) => {
+            let cause = Cause::new(Fault::Request, format!("Azure refused to {}: {why}", wording::order(&order)));
+            batch.look_into(run, &order, cause).await?
+        }
+        Reply::NotNow | Reply::Unneeded | Reply::First(_) => Landing::Unclear(UPGRADE_POLL),
+    }))
+}
+
+impl Underway {
+    pub fn order(&self) -> &Order {
+        &self.order
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        self.batch.ids()
+    }
+
+    /// Lets go of the instances that the last look has shown to be through this work. Says whether there were any.
+    pub fn release_finished(&mut self, run: &Run) -> bool {
+        let is_through = |before: &Before| {
+            let has_come_up = |entry: &Entry| {
+                !entry.has_work_under_way()
+                    && !matches!(entry.ailment(), Some(Ailment::Provisioning | Ailment::ProvisioningFailed))
+            };
+            self.batch.was_reached(run, before) && run.ledger.get(&before.id).is_some_and(has_come_up)
+        };
+        let through: Vec<String> =
+            self.batch.instances.iter().filter(|it| is_through(it)).map(|it| it.id.clone()).collect();
+        self.batch.instances.retain(|before| !through.contains(&before.id));
+        !through.is_empty()
+    }
+
+    /// The operation has ended, with Azure's error if it has failed, and the ledger has been told.
+    pub async fn conclude(self, run: &mut Run, failure: Option<String>) -> Result<Landing, Cause> {
+        if self.ids().next().is_some() {
+            run.distrust_health(self.ids());
+            (run.work_ended, run.fresh_from) = (run.now, run.now + READ_LAG);
+        }
+        let Some(why) = failure else {
+            run.leg.failed_attempts = 0;
+            return Ok(Landing::Done);
+        };
+        let cause = Cause::new(Fault::Azure, format!("Azure failed to {}: {why}", wording::order(&self.order)));
+        self.batch.look_into(run, &self.order, cause).await
     }
 }
 
@@ -131,6 +193,16 @@ impl BatchWork {
         let follows = self.work == Work::Upgrade && run.leg.goal.strategy() == Strategy::AsAzurerm { reimage: true };
         for instance in self.instances.iter().filter(|instance| follows && instance.keeps_disk) {
             run.ledger.enter(Event::ReimageOwed(&instance.id));
+        }
+    }
+
+    /// Finds out what an order that was refused, or that failed, has done to each instance.
+    async fn look_into(&self, run: &mut Run, order: &Order, cause: Cause) -> Result<Landing, Cause> {
+        let request = Request { order, amendment: &Amendment::default(), trouble: Some(cause.text.clone()) };
+        match run.look(READ_LAG, Who::These(self.ids().map(str::to_owned).collect()), &request.trying()).await {
+            Ok(()) => self.sort_out(run, cause),
+            Err(stop) if stop.fault.is_stop() => Err(stop),
+            Err(_) => Err(cause),
         }
     }
 

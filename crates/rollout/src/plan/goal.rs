@@ -114,8 +114,9 @@ pub struct Deletion {
     pub leavers: Leavers,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Leavers {
+    #[default]
     Newest,
     Oldest,
 }

@@ -13,5 +13,5 @@ pub use foresight::forecast;
 pub(crate) use foresight::{Fate, fates, rollback};
 pub use goal::*;
 pub(crate) use program::{Program, Selection, Task};
-pub(crate) use strategy::share_rounded_up;
+pub use strategy::share_rounded_up;
 pub use strategy::{Checks, Method, OnFailure, Policy, Stage, Strategy};

@@ -198,6 +198,6 @@ fn share(total: usize, percent: usize) -> usize {
 }
 
 /// 10% of 15 instances is 2.
-pub(crate) fn share_rounded_up(total: usize, percent: usize) -> usize {
+pub fn share_rounded_up(total: usize, percent: usize) -> usize {
     total.saturating_mul(percent.min(100)).div_ceil(100)
 }
