@@ -29,22 +29,24 @@ impl Client {
 
     /// Shows an event on the dashboard, if the other end is the emulator. A failure must not disturb the caller.
     pub async fn show_on_dashboard(&self, event: &Json) {
-        let Some(url) = self.session.cloud().and_then(|cloud| cloud.progress.as_ref()) else { return };
-        let send = async {
-            let (_, pass) = self.session.pass(None).await.ok()?;
-            let request = self.session.request(&pass, Method::POST, url, event.to_string().into()).ok()?;
-            self.session.transport().ok()?.send(request).await.ok()
-        };
-        let _ = tokio::time::timeout(DASHBOARD_PATIENCE, send).await;
+        self.ask_emulator(Method::POST, "progress", event.to_string().into()).await;
     }
 
     /// The scenario in force, if the other end is the emulator.
     pub async fn emulators_scenario(&self) -> Option<Json> {
-        let url = self.session.cloud()?.progress.as_ref()?.join("scenario").ok()?;
-        let (_, pass) = self.session.pass(None).await.ok()?;
-        let request = self.session.request(&pass, Method::GET, &url, Bytes::new()).ok()?;
-        let reply = self.session.transport().ok()?.send(request).await.ok()?;
+        let reply = self.ask_emulator(Method::GET, "scenario", Bytes::new()).await?;
         serde_json::from_slice(reply.body()).ok().filter(|_| reply.status().is_success())
+    }
+
+    /// `route` is one of the emulator's control routes, which lie beside the one that its metadata names.
+    async fn ask_emulator(&self, method: Method, route: &str, body: Bytes) -> Option<http::Response<Bytes>> {
+        let url = self.session.cloud()?.progress.as_ref()?.join(route).ok()?;
+        let send = async {
+            let (_, pass) = self.session.pass(None).await.ok()?;
+            let request = self.session.request(&pass, method, &url, body).ok()?;
+            self.session.transport().ok()?.send(request).await.ok()
+        };
+        tokio::time::timeout(DASHBOARD_PATIENCE, send).await.ok()?
     }
 
     /// What this client logs in with.

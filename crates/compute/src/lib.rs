@@ -16,6 +16,8 @@ pub const MACHINE: &str = "Microsoft.Compute/virtualMachines";
 pub const PROFILE: &str = "properties.virtualMachineProfile";
 pub const IMAGE: &str = "properties.virtualMachineProfile.storageProfile.imageReference";
 pub const OS_DISK: &str = "properties.virtualMachineProfile.storageProfile.osDisk";
+pub const REPAIRS: &str = "properties.automaticRepairsPolicy";
+pub const AUTOMATIC_OS_UPGRADE: &str = "properties.upgradePolicy.automaticOSUpgradePolicy.enableAutomaticOSUpgrade";
 
 /// The tag that holds a gated set's record. The portal hides tags with this prefix, and their names have no case.
 pub const RECORD_TAG: &str = "hidden-vmss";
@@ -35,6 +37,14 @@ pub fn has_model(set: &Json) -> bool {
 
 pub fn capacity(set: &Json) -> usize {
     set["sku"]["capacity"].as_u64().and_then(|count| u32::try_from(count).ok()).unwrap_or(0) as usize
+}
+
+pub fn repairs_instances(set: &Json) -> bool {
+    json::at(set, REPAIRS)["enabled"] == true
+}
+
+pub fn upgrades_os(set: &Json) -> bool {
+    *json::at(set, AUTOMATIC_OS_UPGRADE) == true
 }
 
 pub fn extensions(set: &Json) -> &[Json] {

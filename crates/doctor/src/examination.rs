@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use serde_json::Value as Json;
 use vmss_arm::{Client, Context, Error, ErrorKind, ResourceId};
-use vmss_compute::{SCALE_SET, checks_health, has_model, is_flexible, json};
+use vmss_compute::{SCALE_SET, checks_health, has_model, is_flexible, repairs_instances, upgrades_os};
 use vmss_preflight::{Demand, Preflight};
-use vmss_rollout::{Fleet, Focus, Instance, Label, Mode, ModelStatus, Policy, Record, UpgradeStatus, Who};
+use vmss_rollout::{
+    Fleet, Focus, Instance, Label, Mode, Model, ModelStatus, Policy, Record, UpgradeStatus, Who, share_rounded_up,
+};
 
 use crate::finding::{Finding, Kind};
 use crate::report::Set;
@@ -15,8 +17,6 @@ use crate::{PATIENCE, outlook, surprises};
 
 /// Every VM of a Flexible set is read, in turn with those of other sets, at 25 a second in all.
 const PATIENCE_WITH_INSTANCE: Duration = Duration::from_millis(400);
-const OS_UPGRADE: &str = "properties.upgradePolicy.automaticOSUpgradePolicy.enableAutomaticOSUpgrade";
-const REPAIRS: &str = "properties.automaticRepairsPolicy.enabled";
 
 pub(crate) struct Examination<'a> {
     pub client: &'a Client,
@@ -34,36 +34,37 @@ impl Examination<'_> {
         let read = vmss_fleet::read_set(self.client, &self.afresh(), self.id).await.transpose()?;
         if let Some(set) = self.noting("the set", read) {
             examined.instances = Some(vmss_compute::capacity(&set));
-            self.surprises.extend(surprises::of_set(&set));
+            let model = vmss_fleet::model_of(&set);
+            self.surprises.extend(surprises::of_set(&set, &model));
             // A Flexible set without a model only holds VMs that have definitions of their own.
-            let fleet = if has_model(&set) { self.look_closely(&set).await } else { None };
+            let fleet = if has_model(&set) { self.look_closely(&set, &model).await } else { None };
             self.surprises.extend(fleet.iter().flat_map(|fleet| surprises::of_instances(&set, fleet)));
-            examined.is_gated = vmss_fleet::tag::record_of(&set).block_of_set().is_some();
-            examined.bad_change = Some(outlook::of_bad_change(&set));
-            examined.adopting = outlook::of_adopting(&set, fleet.as_ref());
+            examined.is_gated = model.record.block_of_set().is_some();
+            examined.bad_change = Some(outlook::of_bad_change(&set, &model.record));
+            examined.adopting = outlook::of_adopting(&set, fleet.as_ref()).filter(|_| !examined.is_gated);
         }
         self.findings.sort_by_key(|finding| finding.kind);
         Some(Set { findings: self.findings, surprises: self.surprises, ..examined })
     }
 
-    async fn look_closely(&mut self, set: &Json) -> Option<Fleet> {
-        let record = vmss_fleet::tag::record_of(set);
-        self.judge_settings(set, &record);
-        let parts = vmss_fleet::model_of(set).parts.into_keys().collect();
+    async fn look_closely(&mut self, set: &Json, model: &Model) -> Option<Fleet> {
+        let record = &model.record;
+        self.judge_settings(set, record);
+        let parts = model.parts.keys().cloned().collect();
         let focus = Focus { parts, ..Focus::on(Who::Everyone) };
         let count = u32::try_from(vmss_compute::capacity(set)).unwrap_or(u32::MAX);
         let patient = self.ctx.extended(PATIENCE + PATIENCE_WITH_INSTANCE * count);
         let fleet = vmss_fleet::observe(self.client, &patient, self.id, set, &focus).await;
         let fleet = self.noting("its instances", fleet);
         let demand = Demand::of(SCALE_SET, (self.id.resource_group(), self.id.name()), set);
-        self.judge_record(&record, fleet.as_ref());
+        self.judge_record(record, fleet.as_ref());
         if let Some(fleet) = &fleet {
-            self.judge_instances(fleet, &record);
+            self.judge_instances(fleet, record);
             self.follow_azures_upgrade(fleet).await;
             self.follow_latest(fleet, &demand).await;
         }
-        self.check_supplies(set, &record, &demand).await;
-        if json::at(set, REPAIRS) == true && !is_flexible(set) {
+        self.check_supplies(set, record, &demand).await;
+        if repairs_instances(set) && !is_flexible(set) {
             let is_suspended = vmss_fleet::are_repairs_suspended(self.client, &self.afresh(), self.id).await;
             if self.noting("the state of its repairs", is_suspended) == Some(true) {
                 self.find(Kind::RepairsSuspended, "");
@@ -79,7 +80,7 @@ impl Examination<'_> {
             let why = "Its health extension has no settings, so it always says Healthy.";
             self.find(Kind::NoHealthSource, if has_idle_extension { why } else { "" });
         }
-        if json::at(set, OS_UPGRADE) == true {
+        if upgrades_os(set) {
             self.find(Kind::AutomaticOsUpgrade, "");
         }
         if is_flexible(set) && vmss_fleet::mode_of(set) == Mode::Manual && !is_gated {
@@ -93,7 +94,8 @@ impl Examination<'_> {
         let mut unfinished = record.0.values().filter_map(|note| note.unfinished.as_ref()).peekable();
         if unfinished.peek().is_some() {
             // A rollout that has a hold may have halted or been killed short of it.
-            let has_reached = |percent: usize| counts.is_none_or(|(current, all)| current * 100 >= all * percent);
+            let has_reached =
+                |percent: usize| counts.is_none_or(|(current, all)| current >= share_rounded_up(all, percent));
             let is_held = unfinished.all(|it| it.surge.is_none() && it.hold_at_percent.is_some_and(has_reached));
             self.find(if is_held { Kind::HeldRollout } else { Kind::UnfinishedRollout }, reach.unwrap_or_default());
         }
@@ -157,7 +159,7 @@ impl Examination<'_> {
 
     async fn check_supplies(&mut self, set: &Json, record: &Record, demand: &Demand) {
         let own = record.block_of_set().map(|block| block.surge_percent).filter(|percent| *percent > 0);
-        let surge = (vmss_compute::capacity(set) * own.unwrap_or(Policy::default().batch_percent)).div_ceil(100);
+        let surge = share_rounded_up(vmss_compute::capacity(set), own.unwrap_or(Policy::default().batch_percent));
         let checkup = self.preflight.check_up(self.client, &self.afresh(), self.id, demand, surge as u64).await;
         self.findings.extend(checkup.image.map(|it| Finding::new(Kind::ImageTrouble, it.clash)));
         self.findings.extend(checkup.room.into_iter().map(|it| Finding::new(Kind::NoRoomToSurge, it.clash)));

@@ -2,10 +2,9 @@
 
 use serde_json::Value as Json;
 use vmss_compute::{checks_health, has_model, is_flexible};
-use vmss_rollout::{Fleet, Label, Mode, OnFailure, Policy, name_duration};
+use vmss_rollout::{Fleet, Label, Mode, OnFailure, Policy, Record, name_duration};
 
-pub(crate) fn of_bad_change(set: &Json) -> String {
-    let record = vmss_fleet::tag::record_of(set);
+pub(crate) fn of_bad_change(set: &Json, record: &Record) -> String {
     let has_proven_model = record.note_of(Label::SET).is_some_and(|note| note.proven != Label::default());
     match record.block_of_set() {
         _ if !has_model(set) => "It has no model, so no change to the set reaches its VMs.".to_owned(),
@@ -53,9 +52,9 @@ fn without_a_gate(set: &Json) -> &'static str {
     }
 }
 
-/// `None` for a set that has a block already, or has nothing for one to gate.
+/// `None` for a set that has nothing for a block to gate.
 pub(crate) fn of_adopting(set: &Json, fleet: Option<&Fleet>) -> Option<&'static str> {
-    if !has_model(set) || vmss_fleet::tag::record_of(set).block_of_set().is_some() {
+    if !has_model(set) {
         return None;
     }
     Some(match fleet.map(|fleet| fleet.summary().stale) {

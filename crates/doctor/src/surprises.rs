@@ -3,11 +3,10 @@
 use serde_json::Value as Json;
 use vmss_compute::{has_model, is_flexible, is_record_tag};
 use vmss_model::{Block, Family, Format, SetKind, Value};
-use vmss_rollout::{Fleet, Instance, ModelStatus, Provisioning};
+use vmss_rollout::{Fleet, Instance, Model, ModelStatus, Provisioning};
 
-pub(crate) fn of_set(set: &Json) -> Vec<String> {
+pub(crate) fn of_set(set: &Json, model: &Model) -> Vec<String> {
     let has_tag = set["tags"].as_object().is_some_and(|tags| tags.keys().any(|name| is_record_tag(name)));
-    let model = vmss_fleet::model_of(set);
     let broken = [
         (!set["etag"].is_string(), "The set has no ETag, so a write cannot make sure that nobody else has changed it."),
         (has_model(set) && model.written.is_none(), "Its model has no time, by which we notice others' changes."),
@@ -82,6 +81,7 @@ fn a_word_that_the_schema_lacks_is_a_surprise() {
             "storageProfile": {"osDisk": {"osType": "Linux", "caching": caching}},
         }}})
     };
-    assert_eq!(of_set(&set("readWrite")), [""; 0]);
-    assert_eq!(of_set(&set("Sideways")), ["Its caching is \"Sideways\", which the provider does not know."]);
+    let surprises = |set: Json| of_set(&set, &vmss_fleet::model_of(&set));
+    assert_eq!(surprises(set("readWrite")), [""; 0]);
+    assert_eq!(surprises(set("Sideways")), ["Its caching is \"Sideways\", which the provider does not know."]);
 }

@@ -2,14 +2,12 @@
 
 use serde_json::{Value as Json, json};
 use vmss_arm::{Method, Request, ResourceId};
-use vmss_compute::{IMAGE, OS_DISK, capacity, json};
+use vmss_compute::{AUTOMATIC_OS_UPGRADE, IMAGE, OS_DISK, REPAIRS, capacity, json, repairs_instances, upgrades_os};
 use vmss_rollout::{Direction, Goal, Mode, Order, OsUpgrades, Work};
 
 use crate::{API_VERSION, parse};
 
 const ROLLING_POLICY: &str = "rollingUpgradePolicy";
-const REPAIRS: &str = "properties.automaticRepairsPolicy";
-const SWITCH: &str = "automaticOSUpgradePolicy.enableAutomaticOSUpgrade";
 
 /// Builds the requests that change a set's model. [`crate::update`] sends them.
 pub trait Writer: Send + Sync {
@@ -199,7 +197,7 @@ pub fn reimage_body(ids: &[impl AsRef<str>], live: &Json) -> Json {
 
 /// The policy's other settings go with the change, so that the last write has only to turn it on.
 fn with_repairs_off(mut write: Write) -> Write {
-    if json::at(&write.body, REPAIRS)["enabled"] == true {
+    if repairs_instances(&write.body) {
         json::set(&mut write.body, &format!("{REPAIRS}.enabled"), false);
     }
     write
@@ -210,7 +208,7 @@ fn with_repairs_on(set: &ResourceId, live: &Json) -> Option<Write> {
     let mut write = policy_patch(set, live, live["properties"]["upgradePolicy"].clone());
     json::set(&mut write.body, REPAIRS, json::at(live, REPAIRS).clone());
     json::set(&mut write.body, &format!("{REPAIRS}.enabled"), true);
-    (json::at(live, REPAIRS)["enabled"] != true).then_some(write)
+    (!repairs_instances(live)).then_some(write)
 }
 
 /// While the program holds the switch, only its last task may turn it on.
@@ -223,12 +221,9 @@ fn with_os_upgrades_off(mut write: Write) -> Write {
 
 /// The live upgrade policy with the switch set, or `None` if it is so already.
 fn with_automatic_os_upgrade(live: &Json, on: bool) -> Option<Json> {
-    let mut policy = live["properties"]["upgradePolicy"].clone();
-    if (*json::at(&policy, SWITCH) == true) == on {
-        return None;
-    }
-    json::set(&mut policy, SWITCH, on);
-    Some(policy)
+    let mut set = json!({ "properties": { "upgradePolicy": live["properties"]["upgradePolicy"] } });
+    json::set(&mut set, AUTOMATIC_OS_UPGRADE, on);
+    (upgrades_os(live) != on).then(|| set["properties"]["upgradePolicy"].take())
 }
 
 /// A PATCH without the image can be refused for a null image reference (azure-rest-api-specs#10322).

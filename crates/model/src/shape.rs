@@ -17,7 +17,7 @@ use crate::kinds::SetKind;
 use crate::shipment::Newest;
 use crate::value::Value;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Shape {
     pub(crate) name: SetName,
     /// `None` until apply, if it comes from another resource.
@@ -98,15 +98,7 @@ impl Shape {
             most: most(planned.get("single_placement_group").is_true()),
             // An instance goes by the model that it has, which is either one in the course of a rollout.
             image_notice: image_notice([prior, planned].iter().any(|set| !set.get(IMAGE_NOTICE).is_blank())),
-            autoscaler: Autoscaler::Absent,
-            newest: Newest::default(),
-            alert_lag: Duration::ZERO,
-            declines_surge: false,
-            emergency: None,
-            is_known_to_return: false,
-            predecessors: Vec::new(),
-            health: LiveHealth::default(),
-            block: None,
+            ..Shape::default()
         }
     }
 
@@ -130,15 +122,8 @@ impl Shape {
             scale_in: Leavers::Newest,
             most: most(*json::at(set, "properties.singlePlacementGroup") == true),
             image_notice: image_notice(json::at(json::at(set, PROFILE), IMAGE_NOTICE_PROFILE)["enable"] == true),
-            autoscaler: Autoscaler::Absent,
-            newest: Newest::default(),
-            alert_lag: Duration::ZERO,
-            declines_surge: false,
-            emergency: None,
-            is_known_to_return: false,
-            predecessors: Vec::new(),
             health: LiveHealth::of(set),
-            block: None,
+            ..Shape::default()
         }
     }
 

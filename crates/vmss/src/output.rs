@@ -30,3 +30,11 @@ pub fn error(text: impl Display) {
     let label = style("error:").red().bold().for_stderr();
     message(format_args!("{label} {text}"));
 }
+
+/// Puts a yes-or-no question to whoever is at the terminal. Only "y" and "yes" agree.
+pub fn agrees(question: impl Display) -> io::Result<bool> {
+    let _ = write!(io::stderr(), "{question} [y/N] ");
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+}

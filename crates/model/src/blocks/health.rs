@@ -53,7 +53,7 @@ pub(crate) fn repair() -> Field {
     })
     .named("automatic_instance_repair", "Repairs instances that stay unhealthy.")
     .kept()
-    .at("properties.automaticRepairsPolicy")
+    .at(vmss_compute::REPAIRS)
 }
 
 pub(crate) fn with_rules(set: Block, kind: SetKind) -> Block {

@@ -150,8 +150,7 @@ pub(crate) fn durability_stays(c: &View) -> Checked {
 
 /// For an extension resource, given its scale set's JSON. The same apply may change the set first, so it only warns.
 pub fn doubt_node(extension: &Value, set: &Json) -> Option<Diagnostic> {
-    let upgrades_os =
-        *json::at(set, "properties.upgradePolicy.automaticOSUpgradePolicy.enableAutomaticOSUpgrade") == true;
+    let upgrades_os = vmss_compute::upgrades_os(set);
     let clashes = [
         (*json::at(set, "properties.overprovision") == true, NO_OVERPROVISIONING),
         (upgrades_os && is_before_1_1(extension.get("type_handler_version").text()), NEEDS_1_1),

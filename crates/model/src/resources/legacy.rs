@@ -62,7 +62,7 @@ fn all_fields() -> Vec<Field> {
         upgrade_policy::named_policy(policy),
         flag("automatic_os_upgrade", "Has Azure roll out each new image version.")
             .default(false)
-            .at("properties.upgradePolicy.automaticOSUpgradePolicy.enableAutomaticOSUpgrade"),
+            .at(vmss_compute::AUTOMATIC_OS_UPGRADE),
         uniform::overprovision(),
         placement::single_placement_group()
             .default(true)

@@ -28,7 +28,7 @@ impl Resource {
         }
     }
 
-    /// A plan that 0.2.0 or an earlier release saved has only the digest of new data. This puts the data back.
+    /// A plan that azurerm has saved has only the digest of new data. This puts the data back.
     pub fn reveal(&self, planned: &mut Value, prior: &Value, config: &Value) {
         let given = config.at(PATH).text();
         if self.new_legacy_data(planned, prior).is_some_and(|shown| shown == digest(given)) {

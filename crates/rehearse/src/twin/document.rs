@@ -155,8 +155,8 @@ fn planned_body(set: &Change) -> Json {
 /// Azure has accepted it, so if it needs a source and shows none, somebody else's extension is one.
 fn needs_health_source(set: &Json) -> bool {
     json::text(set, "properties.upgradePolicy.mode") == "Rolling"
-        || *json::at(set, "properties.automaticRepairsPolicy.enabled") == true
-        || *json::at(set, "properties.upgradePolicy.automaticOSUpgradePolicy.enableAutomaticOSUpgrade") == true
+        || vmss_compute::repairs_instances(set)
+        || vmss_compute::upgrades_os(set)
 }
 
 fn name(extension: &Value) -> &str {
@@ -183,7 +183,7 @@ fn glimpsed_set(model: &Model, portrait: Option<Portrait>) -> Json {
     json::set(&mut set, "sku.capacity", model.count);
     json::set(&mut set, "properties.upgradePolicy.mode", format!("{:?}", model.mode));
     if portrait.as_ref().is_some_and(|portrait| !portrait.has_health_source) {
-        json::remove(&mut set, "properties.automaticRepairsPolicy");
+        json::remove(&mut set, vmss_compute::REPAIRS);
     }
     let zones = portrait.iter().flat_map(|portrait| &portrait.instances).filter_map(|it| it.zone.clone());
     json::set(&mut set, "zones", Vec::from_iter(BTreeSet::from_iter(zones)));

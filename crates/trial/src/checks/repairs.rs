@@ -16,7 +16,7 @@ const GRACE_AND_MORE: u64 = 14 * 60;
 
 fn repaired(model: Value) -> Value {
     let policy = json!({"enabled": true, "gracePeriod": "PT10M", "repairAction": "Replace"});
-    with(model, "properties.automaticRepairsPolicy", policy)
+    with(model, vmss_compute::REPAIRS, policy)
 }
 
 /// The set is as a rollback finds it: the model is good again, and the canary still has the bad one.

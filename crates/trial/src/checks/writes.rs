@@ -80,7 +80,7 @@ pub async fn os_upgrade(set: &Set<'_>) -> Step {
     let [one, other] = set.create(set.model(2)).await?;
     set.patch(to_other_image()).await?;
     set.act("manualupgrade", &one).await?;
-    let on = only("properties.upgradePolicy.automaticOSUpgradePolicy.enableAutomaticOSUpgrade", true);
+    let on = only(vmss_compute::AUTOMATIC_OS_UPGRADE, true);
     let mixed = set.begin_patch(on.clone()).await?;
     let is_refused = mixed.status >= 400 || set.cloud.outcome(mixed).await? != "Succeeded";
     let claim = "automatic OS upgrade is refused while images differ";

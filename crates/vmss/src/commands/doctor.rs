@@ -90,10 +90,7 @@ fn wants_traffic() -> io::Result<bool> {
     if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
         return Ok(false);
     }
-    write!(io::stderr(), "\nSave the surprising replies as {TRAFFIC_FILE}, without ids, names and secrets? [y/N] ")?;
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+    output::agrees(format_args!("\nSave the surprising replies as {TRAFFIC_FILE}, without ids, names and secrets?"))
 }
 
 async fn save_traffic(doctor: &Doctor, report: &Report, path: &Path) -> Result<()> {

@@ -1,7 +1,7 @@
 //! `vmss doctor --trial`: tries what rollouts assume of Azure, in a resource group that it makes and deletes.
 
 use std::cell::Cell;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
@@ -106,10 +106,7 @@ fn ask() -> Result<bool> {
     if !io::stdin().is_terminal() {
         bail!("there is no terminal to ask on. Add --yes to agree to the cost");
     }
-    _ = write!(io::stderr(), "Go on? [y/N] ");
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer).context("cannot read the answer")?;
-    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+    output::agrees("Go on?").context("cannot read the answer")
 }
 
 async fn sweep(trial: &Trial, groups: impl Iterator<Item = &OtherGroup>) {

@@ -15,7 +15,8 @@ fn commands(markdown: &str) -> Vec<String> {
             let inline = part.split('`').skip(1).step_by(2);
             snippets.extend(inline.map(|code| code.replace('\n', " ") + " --help"));
         } else if part.starts_with("sh\n") || part.starts_with("console\n") {
-            snippets.extend(part.replace("\\\n", " ").lines().map(|l| l.trim_start_matches("$ ").to_owned()));
+            snippets
+                .extend(part.replace("\\\n", " ").lines().map(|l| l.trim_start().trim_start_matches("$ ").to_owned()));
         }
     }
     snippets.retain(|line| line.split(' ').nth(1).is_some_and(|word| word.chars().all(|c| c.is_lowercase())));
@@ -39,7 +40,7 @@ fn parse(line: &str) -> Result<(), clap::Error> {
 
 #[test]
 fn every_command_in_the_manual_parses() {
-    let docs = fs::read_dir(peers::repository().join("docs")).unwrap();
+    let docs = ["docs", "docs/rollouts"].into_iter().flat_map(|it| fs::read_dir(peers::repository().join(it)).unwrap());
     let pages = docs.map(|entry| entry.unwrap().path()).chain([peers::repository().join("README.md")]);
     let mut checked = 0;
     for page in pages.filter(|page| page.is_file() && page.extension().is_some_and(|e| e == "md")) {
