@@ -25,7 +25,7 @@ pub fn all(bench: &Bench) -> Result<Vec<Row>> {
     Ok(vec![Row::new(
         format!("`vmss doctor`, {sets} sets of 10 instances against {}", sets / 10),
         figures,
-        format!("none throttled, and no growth (at most {ALLOWANCE} times)"),
+        format!("None throttled, and no growth (at most {ALLOWANCE} times)"),
         throttled == 0 && many.own_mib <= few.own_mib * ALLOWANCE,
     )])
 }

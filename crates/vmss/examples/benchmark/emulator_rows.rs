@@ -37,10 +37,10 @@ fn rows(bench: &Bench, keeps_state: bool) -> Result<[Row; 3]> {
     let work = |what: &str| format!("Emulator{}: {what}", if keeps_state { " with `--state`" } else { "" });
     let size = format!("peak memory, {sets} sets of {INSTANCES} instances");
     let costs = format!("{:.2} ms against {:.2} ms", among_many * 1000.0, alone * 1000.0);
-    let flat = format!("no growth (at most {NOISE} times)");
+    let flat = format!("No growth (at most {NOISE} times)");
     Ok([
-        Row::new(work("ready"), format!("{ready:.0} ms"), "at most 100 ms", ready <= 100.0),
-        Row::new(work(&size), mebibytes(memory), "at most 512 MiB", memory <= 512.0),
+        Row::new(work("ready"), format!("{ready:.0} ms"), "At most 100 ms", ready <= 100.0),
+        Row::new(work(&size), mebibytes(memory), "At most 512 MiB", memory <= 512.0),
         Row::new(work(&format!("CPU of a request, {sets} sets against 1")), costs, flat, growth <= NOISE),
     ])
 }

@@ -8,12 +8,15 @@ use crate::azure::{Azure, Traffic};
 use crate::project::{Project, Provider};
 use crate::usage::Ended;
 
-const THROTTLED: &str = "throttle = true\n";
-/// Every instance takes the median time, so that a rollout's floor is exact and both providers meet the same Azure.
-const EVEN_TIMES: &str = "timing.spread = 0\n";
-/// For how long after an apply its harm is counted.
-pub const AFTERMATH_SECONDS: u64 = 600;
+/// Times are uneven, as the emulator has them by default. Both providers meet the same times for the same seed.
+const AZURE: &str = "throttle = true\ntiming.spread = 0.47\n";
+/// For how long after an apply its harm is counted, beyond the time that the bad change takes to show.
+const AFTERMATH_SECONDS: u64 = 600;
+pub const BLUE_GREEN: Settings = &[("method", "Recreate"), ("surge_percent", "100")];
 pub const NEW_IMAGE: (&str, &str) = ("image_version", "2.0.0");
+
+/// Values for the variables of `fleets.tf`.
+pub type Settings = &'static [(&'static str, &'static str)];
 
 #[derive(Clone, Copy)]
 pub struct Fleet {
@@ -22,7 +25,7 @@ pub struct Fleet {
     pub mode: &'static str,
     pub sets: usize,
     pub instances: usize,
-    pub surge_percent: usize,
+    pub settings: Settings,
 }
 
 pub struct Change {
@@ -33,44 +36,86 @@ pub struct Change {
 }
 
 impl Fleet {
-    /// One of each type in each mode, with our provider.
+    /// A Flexible set and a Uniform one, with our provider and the README's block.
+    pub fn both(mode: &'static str, instances: usize) -> [Fleet; 2] {
+        [true, false].map(|is_flexible| Fleet {
+            provider: Provider::Ours,
+            is_flexible,
+            mode,
+            sets: 1,
+            instances,
+            settings: &[],
+        })
+    }
+
+    /// The same in each mode.
     pub fn each(instances: usize) -> impl Iterator<Item = Fleet> {
-        let modes = move |is_flexible| {
-            let fleet = Fleet { provider: Provider::Ours, is_flexible, mode: "", sets: 1, instances, surge_percent: 0 };
-            ["Manual", "Rolling", "Automatic"].map(|mode| Fleet { mode, ..fleet })
-        };
-        [true, false].into_iter().flat_map(modes)
+        let [flexible, uniform] = Fleet::both("", instances);
+        [flexible, uniform]
+            .into_iter()
+            .flat_map(|fleet| ["Manual", "Rolling", "Automatic"].map(|mode| Fleet { mode, ..fleet }))
+    }
+
+    pub fn with(self, settings: Settings) -> Fleet {
+        Fleet { settings, ..self }
+    }
+
+    pub fn under_azurerm(self) -> Fleet {
+        Fleet { provider: Provider::Azurerm, ..self }
+    }
+
+    pub fn kind(&self) -> &'static str {
+        if self.is_flexible { "Flexible" } else { "Uniform" }
     }
 
     pub fn name(&self) -> String {
-        format!("{}, {}", if self.is_flexible { "Flexible" } else { "Uniform" }, self.mode)
+        format!("{}, {}", self.kind(), self.mode)
     }
 
     pub fn create<'a>(&self, bench: &Bench, azure: &'a Azure) -> Result<Project<'a>> {
-        let mut project = Project::of(include_str!("fleets.tf"), bench, azure, self.provider)?;
+        let configuration = include_str!("fleets.tf").replace("README_BLOCK", &readmes_block()?.join("\n# ours: "));
+        let mut project = Project::of(&configuration, bench, azure, self.provider)?;
         project.set(if self.is_flexible { "flexible_sets" } else { "uniform_sets" }, self.sets);
         project.set("instances", self.instances);
         project.set("mode", self.mode);
-        project.set("surge_percent", self.surge_percent);
+        self.settings.iter().for_each(|(variable, value)| project.set(variable, value));
         project.apply()?;
         azure.wait_an_hour()?;
         Ok(project)
     }
 
-    /// Gives a variable a new value and applies that, with throttling, even times and whatever else `scenario` says.
-    pub fn change(&self, bench: &Bench, (variable, value): (&str, &str), scenario: &str) -> Result<Change> {
-        let azure = Azure::start(bench, EVEN_TIMES, false)?;
+    /// Gives a variable a new value and applies that, with throttling, uneven times and whatever else `scenario` says.
+    pub fn change(&self, bench: &Bench, change: (&str, &str), scenario: &str) -> Result<Change> {
+        self.change_and_wait(bench, change, scenario, 0)
+    }
+
+    /// The same for a change whose flaw shows only after so many seconds.
+    pub fn change_and_wait(
+        &self,
+        bench: &Bench,
+        (variable, value): (&str, &str),
+        scenario: &str,
+        delay: u64,
+    ) -> Result<Change> {
+        let azure = Azure::start(bench, "", false)?;
         let mut project = self.create(bench, &azure)?;
-        azure.set_scenario(&format!("{THROTTLED}{EVEN_TIMES}{scenario}"))?;
+        azure.set_scenario(&format!("{AZURE}{scenario}"))?;
         project.set(variable, value);
         project.save_plan("plan")?;
         azure.wait_an_hour()?;
         let (ended, traffic) = azure.watch(|| {
             let ended = project.try_apply()?;
-            azure.wait(AFTERMATH_SECONDS).map(|()| ended)
+            azure.wait(delay + AFTERMATH_SECONDS).map(|()| ended)
         })?;
         Ok(Change { ended, traffic, state: azure.control("state")? })
     }
+}
+
+/// The arguments in the README's `rollout` block, so that the figures are always of the block that it recommends.
+pub fn readmes_block() -> Result<Vec<&'static str>> {
+    let block =
+        include_str!("../../../../README.md").split_once("rollout {").and_then(|(_, rest)| rest.split_once('}'));
+    Ok(block.context("the README has no rollout block")?.0.trim().lines().collect())
 }
 
 impl Change {
@@ -79,9 +124,14 @@ impl Change {
         sets.flat_map(|set| set["instances"].as_array().into_iter().flatten())
     }
 
+    /// How many instances run the new image.
+    pub fn moved(&self) -> usize {
+        self.instances().filter(|instance| instance["image_version"] == NEW_IMAGE.1).count()
+    }
+
     /// Fails unless the apply was green and brought every instance the new image.
     pub fn delivered(self, fleet: &Fleet) -> Result<(crate::usage::Usage, Traffic)> {
-        let moved = self.instances().filter(|instance| instance["image_version"] == NEW_IMAGE.1).count();
+        let moved = self.moved();
         let usage = self.ended.ok().with_context(|| fleet.name())?;
         ensure!(moved == fleet.sets * fleet.instances, "only {moved} instances run the new image");
         Ok((usage, self.traffic))

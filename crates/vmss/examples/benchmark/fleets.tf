@@ -6,6 +6,12 @@ variable "flexible_sets" { default = 0 }
 variable "instances" { default = 100 }
 variable "mode" { default = "Manual" }
 variable "surge_percent" { default = 0 }
+variable "method" { default = null }
+variable "soak" { default = null }
+variable "pause" { default = null }
+variable "is_release" { default = "false" }
+variable "azures_pause" { default = "PT0S" }
+variable "azure_surges" { default = false }
 variable "image_version" { default = "1.0.0" }
 variable "custom_data" { default = "first" }
 variable "script" { default = "first" }
@@ -54,7 +60,8 @@ resource "azurerm_linux_virtual_machine_scale_set" "web" {
       max_batch_instance_percent              = 20
       max_unhealthy_instance_percent          = 20
       max_unhealthy_upgraded_instance_percent = 20
-      pause_time_between_batches              = "PT0S"
+      pause_time_between_batches              = var.azures_pause
+      maximum_surge_instances_enabled         = var.azure_surges
     }
   }
 
@@ -99,9 +106,12 @@ resource "azurerm_linux_virtual_machine_scale_set" "web" {
   }
 
   # ours: rollout {
-  # ours:   canary_instances = 1
-  # ours:   on_failure       = "RollBack"
-  # ours:   surge_percent    = var.surge_percent
+  # ours:   README_BLOCK
+  # ours:   surge_percent = var.surge_percent
+  # ours:   method        = var.method
+  # ours:   soak          = var.soak
+  # ours:   pause         = var.pause
+  # ours:   release       = var.is_release ? var.image_version : null
   # ours: }
 }
 
@@ -137,7 +147,8 @@ resource "azurerm_orchestrated_virtual_machine_scale_set" "web" {
       max_batch_instance_percent              = 20
       max_unhealthy_instance_percent          = 20
       max_unhealthy_upgraded_instance_percent = 20
-      pause_time_between_batches              = "PT0S"
+      pause_time_between_batches              = var.azures_pause
+      maximum_surge_instances_enabled         = var.azure_surges
     }
   }
 
@@ -182,8 +193,11 @@ resource "azurerm_orchestrated_virtual_machine_scale_set" "web" {
   }
 
   # ours: rollout {
-  # ours:   canary_instances = 1
-  # ours:   on_failure       = "RollBack"
-  # ours:   surge_percent    = var.surge_percent
+  # ours:   README_BLOCK
+  # ours:   surge_percent = var.surge_percent
+  # ours:   method        = var.method
+  # ours:   soak          = var.soak
+  # ours:   pause         = var.pause
+  # ours:   release       = var.is_release ? var.image_version : null
   # ours: }
 }

@@ -3,13 +3,16 @@
 //! Whatever it times is a binary that it starts, so how it was itself built does not matter. Run `scripts/benchmark`.
 
 mod azure;
+mod curve;
 mod doctor_rows;
 mod emulator_rows;
 mod fleet;
+mod harm;
 mod harm_rows;
 mod kayenta;
 mod lifecycle_row;
 mod metric_rows;
+mod picture;
 mod plan_rows;
 mod project;
 mod rehearsal_rows;
@@ -18,6 +21,8 @@ mod rollout_rows;
 mod usage;
 
 use std::path::PathBuf;
+use std::sync::Mutex;
+use std::thread;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -31,7 +36,7 @@ struct Bench {
     /// A tenth of the sizes and one run of each, to try things out. The targets are meant for the full sizes
     #[arg(long)]
     quick: bool,
-    /// Also put the table into this Markdown file, between its benchmark markers
+    /// Also put the tables into this Markdown file, between its benchmark markers, and the picture beside it
     #[arg(long, value_name = "FILE")]
     write: Option<PathBuf>,
     /// The folder with vmss and terraform-provider-vmss
@@ -47,16 +52,24 @@ struct Bench {
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Rows {
+    /// An image that dies after 0 to 60 minutes, on 100 instances
+    Curve,
     /// Four bad changes to 100 instances, of each type in each mode
     Harm,
-    /// A good image on the same sets
+    /// A bad image on 30 sets that share a release
+    Release,
+    /// A good image on 100 instances, of each type in each mode
     Rollout,
-    /// The same on 1,000 Flexible instances
+    /// The same without soaks, beside Azure's own rolling upgrade
+    Speed,
+    /// A good image on 1,000 Flexible instances
     ManyInstances,
     /// 200 gated sets rolling at once
     ManyRollouts,
     /// A plan of 1,000 sets, with no change and with one to each
     Plan,
+    /// The requests of a plan without changes, of 200 gated sets and of one of 1,000 instances
+    GatedPlan,
     /// A plan of 10,000 sets against 1,000
     ManySets,
     /// The wall time of a plan of one set
@@ -86,7 +99,14 @@ fn main() -> Result<()> {
     for rows in Rows::value_variants().iter().filter(|rows| bench.rows.is_empty() || bench.rows.contains(rows)) {
         eprintln!("{:>4} s  measuring {rows:?}", start.elapsed().as_secs());
         let measured = match rows {
-            Rows::Harm => harm_rows::all(&bench),
+            Rows::Curve => curve::measure(&bench).and_then(|points| {
+                page.iter().try_for_each(|page| picture::draw(&points, &page.picture()))?;
+                Ok(points.iter().map(curve::Point::row).collect())
+            }),
+            Rows::Harm => harm_rows::kinds(&bench),
+            Rows::Release => harm_rows::release(&bench),
+            Rows::Speed => rollout_rows::speed(&bench),
+            Rows::GatedPlan => plan_rows::gated(&bench),
             Rows::Rollout => rollout_rows::good_image(&bench),
             Rows::ManyInstances => rollout_rows::many_instances(&bench),
             Rows::ManyRollouts => rollout_rows::many_rollouts(&bench),
@@ -102,12 +122,32 @@ fn main() -> Result<()> {
         measured.iter().for_each(|row| eprintln!("        {row}"));
         table.extend(measured);
     }
-    let text = report::render(&bench, &table)?;
-    println!("{text}");
-    page.map_or(Ok(()), |page| page.write(&text))?;
+    let parts = report::render(&bench, &table)?;
+    parts.iter().for_each(|(_, part)| println!("{part}"));
+    page.map_or(Ok(()), |page| page.write(&parts))?;
     let missed = table.iter().filter(|row| !row.is_met).count();
     ensure!(missed == 0 || bench.quick, "{missed} of the targets were missed");
     Ok(())
+}
+
+/// Measures the cases on every core, and keeps their order. It is only for figures by the emulator's clock, because the
+/// cases would disturb each other's CPU and wall times.
+fn side_by_side<C: Send, T: Send>(
+    cases: impl IntoIterator<Item = C>,
+    measure: impl Fn(C) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let waiting = Mutex::new(cases.into_iter().enumerate().collect::<Vec<_>>().into_iter());
+    let work = || {
+        let next = || waiting.lock().ok()?.next();
+        std::iter::from_fn(next).map(|(index, case)| (index, measure(case))).collect::<Vec<_>>()
+    };
+    let cores = thread::available_parallelism()?.get();
+    let mut done: Vec<_> = thread::scope(|scope| {
+        let threads: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
+        threads.into_iter().flat_map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+    });
+    done.sort_by_key(|(index, _)| *index);
+    done.into_iter().map(|(_, measured)| measured).collect()
 }
 
 impl Bench {

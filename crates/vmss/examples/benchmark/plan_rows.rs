@@ -4,13 +4,16 @@ use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use crate::Bench;
 use crate::azure::{Azure, INSTANT, set_id};
+use crate::fleet::Fleet;
 use crate::project::{Project, Provider};
 use crate::report::{Row, growth_row, mebibytes, seconds};
 use crate::usage::Usage;
+use crate::{Bench, side_by_side};
 
 const STATE: &str = "terraform.tfstate";
+/// How many instances the emulator lists on one page.
+const PAGE: usize = 200;
 
 pub fn many(bench: &Bench) -> Result<Vec<Row>> {
     let sets = bench.size(1000);
@@ -22,26 +25,53 @@ pub fn many(bench: &Bench) -> Result<Vec<Row>> {
     let (our_change, our_checks) = azure.watch(|| our_project.save_plan("plan"))?;
     let (their_change, their_checks) = azure.watch(|| their_project.save_plan("plan"))?;
 
+    let azure = Azure::start(bench, INSTANT, false)?;
+    let [with_policy] = seeded(bench, &azure, [Provider::OursWithPolicy], sets)?;
+    let guarded = with_policy.plan()?;
+
     let work = |what| format!("No-change plan, {sets} sets: {what}");
     let changing = |what| format!("Plan that changes them all: {what}");
     let (requests, more) =
         (our_traffic.requests.len(), our_checks.requests.len().saturating_sub(our_traffic.requests.len()));
     let is_one_get_a_set = requests == sets && our_traffic.requests.iter().all(|request| request["method"] == "GET");
     Ok(vec![
-        Row::fraction(work("provider CPU"), seconds, ours.provider_cpu, theirs.provider_cpu, 20.0),
+        Row::fraction(work("provider CPU"), seconds, ours.provider_cpu, theirs.provider_cpu, 15.0),
         Row::fraction(work("provider memory"), mebibytes, ours.provider_mib, theirs.provider_mib, 20.0),
+        Row::fraction(work("provider CPU with a policy"), seconds, guarded.provider_cpu, theirs.provider_cpu, 15.0),
+        Row::fraction(
+            work("provider memory with a policy"),
+            mebibytes,
+            guarded.provider_mib,
+            theirs.provider_mib,
+            20.0,
+        ),
         Row::new(
             work("Terraform's own CPU"),
             seconds(ours.core_cpu),
-            "no more than with azurerm, give or take a fifth",
+            "No more than with azurerm, give or take a fifth",
             ours.core_cpu < 1.2 * theirs.core_cpu,
         )
         .against(seconds(theirs.core_cpu)),
-        Row::new(work("requests"), requests, "one GET a set", is_one_get_a_set).against(their_traffic.requests.len()),
+        Row::new(work("requests"), requests, "One GET a set", is_one_get_a_set).against(their_traffic.requests.len()),
         Row::fraction(changing("provider CPU"), seconds, our_change.provider_cpu, their_change.provider_cpu, 10.0),
-        Row::new(changing("requests"), our_checks.requests.len(), "at most 10 more", more <= 10)
+        Row::new(changing("requests"), our_checks.requests.len(), "At most 10 more", more <= 10)
             .against(their_checks.requests.len()),
     ])
+}
+
+pub fn gated(bench: &Bench) -> Result<Vec<Row>> {
+    let shapes = [(bench.size(200), 10), (1, bench.size(1000))];
+    let fleets = shapes.into_iter().flat_map(|(sets, size)| Fleet::both("Manual", size).map(|it| Fleet { sets, ..it }));
+    side_by_side(fleets, |fleet| {
+        let azure = Azure::start(bench, INSTANT, false)?;
+        let project = fleet.create(bench, &azure)?;
+        let requests = azure.watch(|| project.plan())?.1.requests.len();
+        let (most, each) =
+            (3 * fleet.sets * fleet.instances.div_ceil(PAGE), if fleet.sets > 1 { "sets" } else { "set" });
+        let work =
+            format!("No-change plan, {} gated {} {each} of {}: requests", fleet.sets, fleet.kind(), fleet.instances);
+        Ok(Row::new(work, requests, format!("At most 3 a set, or a page: {most}"), requests <= most))
+    })
 }
 
 pub fn one(bench: &Bench) -> Result<Vec<Row>> {

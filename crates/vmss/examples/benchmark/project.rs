@@ -10,6 +10,7 @@ use tempfile::TempDir;
 
 use crate::Bench;
 use crate::azure::{Azure, subnet_id};
+use crate::fleet::readmes_block;
 use crate::usage::{Ended, Usage, measure, observe};
 
 pub const AZURERM_VERSION: &str = "4.74.0";
@@ -19,6 +20,8 @@ const SKIP_WAITS: &str = "GO_AZURE_SDK_SKIP_POLLING_DELAY";
 #[derive(Clone, Copy, PartialEq)]
 pub enum Provider {
     Ours,
+    /// Ours, with a `policy` that gives every set the README's block.
+    OursWithPolicy,
     Azurerm,
 }
 
@@ -42,7 +45,7 @@ impl<'a> Project<'a> {
         project.write("main.tf", configuration)?;
         let (name, requirement, mirror) = match provider {
             Provider::Azurerm => ("azurerm", format!("version = \"{AZURERM_VERSION}\""), bench.mirror.clone()),
-            Provider::Ours => {
+            Provider::Ours | Provider::OursWithPolicy => {
                 project.write("main.tf", &configuration.replace("# ours: ", ""))?;
                 measure(project.command(bench.binaries.join("vmss")).arg("install"))?;
                 let mirror = project.folder.path().join(".terraform.d/plugins");
@@ -50,7 +53,11 @@ impl<'a> Project<'a> {
             }
         };
         let required = format!("terraform {{\nrequired_providers {{\n{name} = {{ {requirement} }}\n}}\n}}\n");
-        project.write("providers.tf", &format!("{required}provider \"{name}\" {{\nfeatures {{}}\n}}\n"))?;
+        let policy = match provider {
+            Provider::OursWithPolicy => format!("policy {{\nrollout {{\n{}\n}}\n}}\n", readmes_block()?.join("\n")),
+            Provider::Ours | Provider::Azurerm => String::new(),
+        };
+        project.write("providers.tf", &format!("{required}provider \"{name}\" {{\nfeatures {{}}\n{policy}}}\n"))?;
         project.terraform(&["init", &format!("-plugin-dir={}", mirror.display())])?;
         Ok(project)
     }

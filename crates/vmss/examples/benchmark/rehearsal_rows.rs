@@ -21,7 +21,7 @@ pub fn all(bench: &Bench) -> Result<Vec<Row>> {
         (Provider::Azurerm, false, "of azurerm's sets, with advice"),
     ] {
         let azure = Azure::start(bench, "", false)?;
-        let fleet = Fleet { provider, is_flexible, mode: "Manual", sets, instances: 100, surge_percent: 0 };
+        let fleet = Fleet { provider, is_flexible, mode: "Manual", sets, instances: 100, settings: &[] };
         let mut project = fleet.create(bench, &azure)?;
         project.set(NEW_IMAGE.0, NEW_IMAGE.1);
         project.save_plan("plan")?;
@@ -29,7 +29,7 @@ pub fn all(bench: &Bench) -> Result<Vec<Row>> {
         rows.push(Row::new(
             format!("Rehearsal, 100 instances in each of {sets} {name}"),
             seconds(wall),
-            "under 10 s",
+            "Under 10 s",
             wall < 10.0,
         ));
         if provider == Provider::Azurerm {
@@ -60,7 +60,7 @@ fn large_plan(bench: &Bench, project: &Project) -> Result<Row> {
     Ok(Row::new(
         format!("Rehearsal of one set in a plan of {megabytes} MB"),
         figures,
-        "at most 64 MiB",
+        "At most 64 MiB",
         usage.own_mib <= 64.0,
     ))
 }
