@@ -31,18 +31,11 @@ impl LastLook {
         (*since == stillness.since).then_some(())?;
         let (mut fleet, now) = (self.fleet.clone(), Stamp(i64::try_from(stillness.now).ok()?.checked_mul(1000)?));
         fleet.as_of = fleet.as_of.and(Some(now));
-        // A Flexible set's look has the health of only those instances that it was asked for.
-        if is_flexible(&self.set) {
-            (read.parts == focus.parts).then_some(())?;
-            for instance in &mut fleet.instances {
-                match (focus.includes(&instance.id), read.includes(&instance.id)) {
-                    (true, false) => return None,
-                    (false, true) if fleet.has_health_source => instance.health = Health::Unread,
-                    _ => {}
-                }
-            }
-        }
-        Some(fleet)
+        // A Flexible set's look may lack what it was not asked for.
+        let lacks_health = |it: &Instance| it.health == Health::Unread && focus.includes(&it.id);
+        let lacks_parts = read.parts != focus.parts || (!focus.parts.is_empty() && read.who != focus.who);
+        let is_enough = !is_flexible(&self.set) || !(lacks_parts || fleet.instances.iter().any(lacks_health));
+        is_enough.then_some(fleet)
     }
 
     /// The same fleet again, if neither the set nor any awaited instance has changed. The others' health is unread, so

@@ -207,6 +207,8 @@ pub(crate) fn latest_digest(set: &SetFacts) -> Option<&String> {
 fn adapted(mut scenario: Scenario) -> Scenario {
     // Rows are compared with one another, so no instance may be slow by chance in one and quick in the next.
     scenario.timing.spread = 0.0;
+    // The provider learns the same from a list that has every VM's health, and reading each VM is a third of the work.
+    scenario.unknowns.full_views_in_vm_lists = true;
     let offers_everything =
         scenario.size.is_empty() && scenario.image.is_empty() && scenario.restricted_size.is_empty();
     Scenario { pace: Pace::Jump, allow_dangling_references: true, terms_accepted: true, offers_everything, ..scenario }

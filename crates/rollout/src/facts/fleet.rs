@@ -383,7 +383,7 @@ impl Fleet {
 
     /// Whether the instance's view may still show the health that it had before the last work on it.
     pub(crate) fn is_too_soon_for(&self, instance: &Instance) -> bool {
-        self.as_of.zip(instance.provisioned).is_some_and(|(now, then)| now < then.plus(self.delays.lag))
+        instance.doubt_left(self.as_of, self.delays.lag).is_some_and(|left| !left.is_zero())
     }
 
     /// An extension or disk that only the VM has proves nothing: policies and people add those to single VMs.
@@ -432,6 +432,12 @@ impl Fleet {
 impl Instance {
     pub(crate) fn is_busy(&self) -> bool {
         matches!(self.provisioning, Provisioning::Creating | Provisioning::Updating)
+    }
+
+    /// For how much longer than `as_of` its view may show the health from before Azure's last work on it. `None` if
+    /// either time is unknown.
+    pub(crate) fn doubt_left(&self, as_of: Option<Stamp>, lag: Duration) -> Option<Duration> {
+        as_of.zip(self.provisioned).map(|(now, then)| lag.saturating_sub(now.since(then)))
     }
 
     /// Its OS or one of its extensions did not come up. Azure reports that again at the end of later operations.

@@ -18,6 +18,7 @@ enum Trust {
     /// We saw the operation end, so the next look's news of work on the instance is about that.
     OursUnseen(Duration),
     Ours(Duration),
+    /// Only a look has told of the work. It may be ours all the same, if its operation goes on for other instances.
     Others(Duration),
     /// A new instance has no earlier health to show, but it can report ill while its application starts.
     Built(Duration),
@@ -28,6 +29,15 @@ impl HealthLag {
         self.0.extend(instances.into_iter().map(|id| (id.to_owned(), Trust::OursUnseen(trusted_from))));
     }
 
+    /// When the health of all of these is believed again.
+    pub fn trusted_from(&self, instances: &[String]) -> Duration {
+        let time = |trust: &Trust| {
+            let (Trust::OursUnseen(time) | Trust::Ours(time) | Trust::Others(time) | Trust::Built(time)) = *trust;
+            time
+        };
+        instances.iter().filter_map(|id| self.0.get(id)).map(time).max().unwrap_or_default()
+    }
+
     /// Shows as initializing each instance that was worked on too recently to tell. A report of illness is doubted only
     /// where it would let an instance get a change on trial as if it served nobody. After our own work it is believed at
     /// once, because the instance may be deleted for it before the lag is over.
@@ -36,13 +46,15 @@ impl HealthLag {
         for instance in &mut fleet.instances {
             let Some(entry) = ledger.get(&instance.id) else { continue };
             let has_news = entry.provisioned.is_some() && entry.provisioned != instance.provisioned;
-            let is_long_ago = as_of.zip(instance.provisioned).is_some_and(|(now, then)| now >= then.plus(lag));
+            let doubt_left = instance.doubt_left(as_of, lag).unwrap_or(lag);
+            let is_long_ago = doubt_left.is_zero();
             let is_updating = instance.provisioning == Provisioning::Updating;
             let trust = match self.0.get(&instance.id) {
                 Some(Trust::OursUnseen(_) | Trust::Ours(_)) if is_updating => Trust::Ours(now + lag),
                 Some(Trust::OursUnseen(time)) => Trust::Ours(*time),
                 Some(Trust::Ours(_)) if has_news && !is_long_ago => Trust::Ours(now + lag),
-                _ if is_updating || (has_news && !is_long_ago) => Trust::Others(now + lag),
+                _ if is_updating => Trust::Others(now + lag),
+                _ if has_news && !is_long_ago => Trust::Others(now + doubt_left),
                 None | Some(Trust::Built(_)) if entry.is_busy() && entry.provisioned.is_none() => {
                     Trust::Built(now + lag)
                 }

@@ -308,6 +308,11 @@ impl Run {
         self.health_lag.work_ended(instances, self.now + self.delays().lag);
     }
 
+    /// How long it is until the health of all of these is believed.
+    pub fn distrust_left(&self, instances: &[String]) -> Duration {
+        self.health_lag.trusted_from(instances).saturating_sub(self.now)
+    }
+
     /// Azure takes a return to Automatic or Rolling mode, or to automatic OS upgrade, as its cue to move every stale
     /// instance, and would finish what has just failed.
     pub fn may_hand_over(&self) -> bool {

@@ -234,7 +234,8 @@ impl Roll {
                 return if run.is_trying() { Then::SWEEP_NOW } else { Then::Judge };
             }
             Landing::Done if run.ledger.has_health_source() => {
-                let (delay, pace) = (self.health.start(run.now).max(run.delays().lag), pace_of_watch(run));
+                let (delay, pace) =
+                    (self.health.start(run.now).max(run.distrust_left(&self.members)), pace_of_watch(run));
                 if run.is_trying() && delay > 2 * pace {
                     Then::Watch(pace, awaited)
                 } else {

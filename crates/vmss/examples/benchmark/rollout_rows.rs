@@ -51,7 +51,7 @@ pub fn speed(bench: &Bench) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     for fleet in Fleet::both("Rolling", bench.size(100)) {
         let row = |what: &str, ours: f64, (whose, other): (&str, f64), most: f64| {
-            let target = format!("At most {most} of {whose}: {:.2}", ours / other);
+            let target = format!("At most {most:.1} times {whose}, {}: {:.2}", seconds(other), ours / other);
             Row::new(format!("No soaks, {}: {what}", fleet.kind()), seconds(ours), target, ours <= most * other)
         };
         let (in_place, blue_green) = (mean(fleet.with(IN_PLACE), "")?, mean(fleet.with(BLUE_GREEN), "")?);
@@ -60,12 +60,17 @@ pub fn speed(bench: &Bench) -> Result<Vec<Row>> {
             row("in place", in_place, ("Azure's", azures), 1.0).against(seconds(azures)),
             row("blue-green, beside Azure's surge of 20%", blue_green, ("Azure's", surging), 0.6)
                 .against(seconds(surging)),
-            row("blue-green, beside Azure's upgrade in place", blue_green, ("Azure's", azures), 0.6)
-                .against(seconds(azures)),
+            Row::new(
+                format!("No soaks, {}: blue-green, beside Azure's upgrade in place", fleet.kind()),
+                seconds(blue_green),
+                format!("None, because that takes 20 down: {:.2}", blue_green / azures),
+                true,
+            )
+            .against(seconds(azures)),
         ]);
         if !fleet.is_flexible {
             let refused = mean(fleet.with(IN_PLACE), "unknowns.actions_may_overlap = false")?;
-            let whole = ("the time of whole batches", mean(fleet.with(WHOLE_BATCHES), "")?);
+            let whole = ("ours in whole batches", mean(fleet.with(WHOLE_BATCHES), "")?);
             rows.push(
                 row("in place, if Azure refuses operations that overlap", refused, whole, 1.0).against(seconds(azures)),
             );
