@@ -167,7 +167,12 @@ fn collect<'a>(block: &'a Block, item: &Value, (at, key): (&Path, &str), all: &m
         field.presence != Presence::ReadOnly && (field.wire.is_some() || field.effect == Some(Effect::Replace))
     };
     for field in block.primary().filter(is_minded) {
-        let (path, key, value) = (at.name(field.name), format!("{key}.{}", field.name), given(block, field, item));
+        let value = given(block, field, item);
+        // Most arguments are not set, and making their paths would be most of the work.
+        if field.block().is_none() && value.is_blank() {
+            continue;
+        }
+        let (path, key) = (at.name(field.name), format!("{key}.{}", field.name));
         let texts = match (field.block(), &*value) {
             (Some(inner), _) if *value != Value::Unknown => {
                 let mut labels = Vec::new();

@@ -34,6 +34,21 @@ pub struct Private {
     foreign: Map<String, Json>,
 }
 
+/// How it is stored.
+#[derive(Serialize)]
+struct Whole<'a> {
+    #[serde(flatten)]
+    foreign: &'a Map<String, Json>,
+    vmss: Numbered<'a>,
+}
+
+#[derive(Serialize)]
+struct Numbered<'a> {
+    format: u64,
+    #[serde(flatten)]
+    private: &'a Private,
+}
+
 /// What a failed apply left of the resource itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Leftover {
@@ -122,11 +137,8 @@ impl Private {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        let mut ours = serde_json::to_value(self).unwrap_or_default();
-        vmss_model::json::set(&mut ours, "format", FORMAT);
-        let mut all = self.foreign.clone();
-        all.insert(KEY.into(), ours);
-        Json::Object(all).to_string().into_bytes()
+        let vmss = Numbered { format: FORMAT, private: self };
+        serde_json::to_vec(&Whole { foreign: &self.foreign, vmss }).unwrap_or_default()
     }
 
     /// What is known of the resource itself, and nothing of any instance.

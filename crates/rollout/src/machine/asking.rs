@@ -120,7 +120,8 @@ impl Run {
     /// Asks after an operation or a hook, and meanwhile keeps the changed instances in sight. Either can take many
     /// minutes, in which an instance could fall ill and be deleted, and we would take it for one that left healthy.
     pub async fn poll(&mut self, after: Duration, poll: Action) -> Result<Answer, Cause> {
-        let poll_at = self.now + after;
+        let mut poll_at = self.now + after;
+        let is_at_work = |run: &Run| run.ledger.entries().any(|(_, entry)| entry.has_work_under_way());
         while self.line.keeps_watch && self.is_trying() && self.leg.goal.mode == Mode::Manual {
             let watched = self.leg.cohorts.watched(&self.ledger);
             let interval = watch_interval(watched.len(), self.list_pages());
@@ -129,6 +130,7 @@ impl Run {
             if due > poll_at.max(self.now) {
                 break;
             }
+            let was_at_work = is_at_work(self);
             let look = Action::Look(self.ledger.focus(Who::Awaited(watched)));
             match self.ask(due.saturating_sub(self.now), look).await {
                 Answer::Fleet(fleet) => self.see(*fleet),
@@ -138,6 +140,10 @@ impl Run {
             }
             self.line.watched_at = self.now;
             condemnation(self).map_or(Ok(()), Err)?;
+            // The poll was put off because the last batch took longer than this one has.
+            if was_at_work && !is_at_work(self) {
+                poll_at = self.now;
+            }
             // In a large set a look can take as long as the interval, and the poll must have its turn all the same.
             if self.now >= poll_at {
                 break;

@@ -112,10 +112,12 @@ impl Rhythm {
         first
     }
 
-    /// Returns the delay before the next poll. Azure allows one every 4 s.
+    /// Returns the delay before the next poll. Azure allows one every 4 s in the long run. The second comes sooner,
+    /// because a write that touches no instance takes about a second (recorded).
     pub fn again(&mut self, now: Duration) -> Duration {
         self.still_running_at = now.saturating_sub(self.started);
-        (self.still_running_at / 20).clamp(Duration::from_secs(4), Duration::from_secs(20))
+        let least = Duration::from_secs(if self.still_running_at < Duration::from_secs(1) { 1 } else { 4 });
+        (self.still_running_at / 20).clamp(least, Duration::from_secs(20))
     }
 
     /// The same for a look, which costs far more than a poll. What is long overdue is unlikely to come soon,

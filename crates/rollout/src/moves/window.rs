@@ -88,6 +88,11 @@ impl Window {
             other => return Err(other.into_cause(&wording::order(order.order()), &waiting_for(order))),
         };
         let order = self.orders.remove(index);
+        // The one that is left began at another time than the one whose polls the rhythm has been following.
+        if self.orders.len() == 1 {
+            self.rhythm = Rhythm::default();
+            self.poll_at = run.now + self.rhythm.start(run.now);
+        }
         if let Order::Instances(work, _) = *order.order() {
             let succeeded = failure.is_none();
             order.ids().for_each(|instance| run.ledger.enter(Event::Ended { work, instance, succeeded }));
