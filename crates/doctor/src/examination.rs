@@ -89,13 +89,14 @@ impl Examination<'_> {
     }
 
     fn judge_record(&mut self, record: &Record, fleet: Option<&Fleet>) {
-        let counts = fleet.map(Fleet::summary).map(|it| (it.current, it.total - it.protected));
-        let reach = counts.map(|(current, all)| format!("{current} of {all} instances have the change."));
+        let counts = fleet.map(Fleet::summary).map(|it| (it.seemingly_current(), it.total - it.protected));
+        let reach =
+            counts.map(|((current, caveat), all)| format!("{current} of {all} instances have the change{caveat}."));
         let mut unfinished = record.0.values().filter_map(|note| note.unfinished.as_ref()).peekable();
         if unfinished.peek().is_some() {
             // A rollout that has a hold may have halted or been killed short of it.
             let has_reached =
-                |percent: usize| counts.is_none_or(|(current, all)| current >= share_rounded_up(all, percent));
+                |percent: usize| counts.is_none_or(|((current, _), all)| current >= share_rounded_up(all, percent));
             let is_held = unfinished.all(|it| it.surge.is_none() && it.hold_at_percent.is_some_and(has_reached));
             self.find(if is_held { Kind::HeldRollout } else { Kind::UnfinishedRollout }, reach.unwrap_or_default());
         }

@@ -101,16 +101,23 @@ fn ending(story: &Story, played: &Played) -> &'static str {
 }
 
 /// Stories beyond the usual ones that have broken a rule, each in a way of its own.
-const RARE: [u64; 53] = [
+const RARE: [u64; 50] = [
     549, 679, 1005, 1074, 1381, 2211, 2385, 2413, 2442, 2744, 4453, 7415, 8067, 8193, 8813, 9257, 10_418, 12_770,
     15_519, 16_246, 16_666, 23_111, 23_998, 26_660, 27_105, 29_217, 40_284, 40_507, 42_001, 43_965, 44_126, 47_868,
     48_520, 49_058, 52_495, 52_809, 52_924, 53_323, 53_359, 53_409, 56_016, 56_208, 62_553, 66_003, 71_742, 73_955,
-    77_008, 86_581, 96_149, 96_362, 200_536, 200_549, 204_938,
+    77_008, 86_581, 96_149, 96_362,
 ];
 
 #[test]
 fn rare_stories_keep_the_rules_too() {
     let (_, breaches) = sweep(0..RARE.len() as u64, |index| Story::from_seed(RARE[index as usize]));
+    assert!(breaches.is_empty(), "{breaches:#?}");
+}
+
+#[test]
+fn rare_stories_with_mishaps_keep_them_too() {
+    const SEEDS: [u64; 6] = [200_079, 200_536, 200_549, 203_164, 203_605, 204_938];
+    let (_, breaches) = sweep(0..SEEDS.len() as u64, |index| Story::whole(SEEDS[index as usize]));
     assert!(breaches.is_empty(), "{breaches:#?}");
 }
 

@@ -31,7 +31,8 @@ fn a_plan_reads_each_vm_only_if_it_changes_the_set_or_knows_the_vm_to_be_unwell(
         let named = format!("Instance {} was unhealthy", set.instance(3));
         set.change(json!({ "tags": { "team": "web" } })).apply().ok().says(&named);
         set.expect_empty_plan().says(&named);
-        lab.world().set_health(&set.id(), &set.instance(3), None).unwrap();
+        let instance = set.instance(3);
+        lab.world().set_health(&set.id(), &instance, None).unwrap();
         lab.rest();
         set.expect_empty_plan().is_silent();
     });

@@ -96,6 +96,9 @@ fn sliding_is_quicker_than_whole_batches_and_where_azure_refuses_it_no_slower() 
             lab.story(choice);
             times.lock().unwrap().push(seconds_to_ship(lab, set, "2.0.0"));
             let refusals = lab.world().requests_since(0).iter().filter(|request| request.status == 409).count();
+            let is_told = |event: &vmss_emulator::Event| matches!(&event.kind, EventKind::Progress { event, .. } if event == "upgrading");
+            let told = lab.world().events_since(0).into_iter().filter(is_told).count();
+            assert_eq!(told, lab.upgrades().len(), "a refused order has no event");
             assert_eq!((set.running("2.0.0"), refusals), (30, usize::from(choice == REFUSES_OVERLAP)));
         });
     }
@@ -108,7 +111,8 @@ fn a_late_death_is_rolled_back_while_instances_are_sliding() {
     for choice in ["", REFUSES_OVERLAP] {
         on(&MANUAL, thirty(json!({})), |lab, set| {
             lab.story(choice);
-            set.change(image(LATE)).apply().fails_with("was rolled back");
+            let said = set.change(image(LATE)).apply().fails_with("was rolled back").text();
+            assert!(!said.contains("initializing") && !said.contains("HealthState/healthy"), "{said}");
             lab.rest();
             assert!((2..30).contains(&set.touched()));
             assert_eq!((set.running("1.0.0"), set.healthy()), (30, 30));

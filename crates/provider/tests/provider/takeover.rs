@@ -17,6 +17,7 @@ fn sets_mode(sent: &Sent, mode: &str) -> bool {
 #[test]
 fn the_mode_and_its_policy_are_as_before_once_every_instance_has_the_model() {
     on(&azures(), gated(), |lab, set| {
+        lab.story(EVEN_TIMES);
         let before = set.model()["properties"]["upgradePolicy"].take();
         set.change(image("2.0.0")).converge().says("is put in Manual mode until every instance has the model");
         assert_eq!(set.model()["properties"]["upgradePolicy"], before);

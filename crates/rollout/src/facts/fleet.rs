@@ -231,6 +231,14 @@ pub struct Summary {
     pub unhealthy: usize,
 }
 
+impl Summary {
+    /// How many instances show no difference from the model, and the words that qualify that. Azure does not say which
+    /// model a Flexible VM has, so one that has been upgraded is no more than that.
+    pub fn seemingly_current(&self) -> (usize, &'static str) {
+        (self.current + self.unknown, if self.unknown > 0 { ", as far as Azure shows" } else { "" })
+    }
+}
+
 impl Default for HealthDelays {
     fn default() -> Self {
         Self { lag: HEALTH_LAG, grace: Duration::ZERO }

@@ -75,7 +75,12 @@ impl Inquest<'_> {
             Scrutiny::Proven => !failing.is_empty(),
         };
         if condemns {
-            return Harm::Condemning(self.cause(unwell().map(|(id, _)| id)));
+            // Others may have been started a moment ago, and their being on the way up says nothing.
+            let is_rising = |subject: &Subject| {
+                matches!(subject.course, Course::Starting { ailment, .. } if ailment.is_passing())
+                    && !self.is_failing(subject)
+            };
+            return Harm::Condemning(self.cause(unwell().filter(|(_, it)| !is_rising(it)).map(|(id, _)| id)));
         }
         match failing.is_empty() {
             true => Harm::None,

@@ -159,9 +159,12 @@ impl Entry {
         self.ailment().is_some_and(|ailment| !ailment.is_passing())
     }
 
-    /// Whether something that deletes ill instances has a reason to delete it. Our work on it hides an illness.
+    /// Whether something that deletes ill instances has a reason to delete it. Our work on it hides an illness,
+    /// and nobody watches an extra instance whose change has been taken back.
     pub(super) fn may_be_reaped(&self) -> bool {
-        self.is_sick() || (self.ailment().is_some() && matches!(self.blame, Blame::Excused | Blame::AwaitingCure))
+        let has_failed_change = self.tenure == Tenure::Extra && self.possession == Possession::Lacks;
+        let is_suspect = has_failed_change || matches!(self.blame, Blame::Excused | Blame::AwaitingCure);
+        self.is_sick() || (self.ailment().is_some() && is_suspect)
     }
 
     pub fn stays(&self) -> bool {

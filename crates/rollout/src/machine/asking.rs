@@ -86,8 +86,13 @@ impl Line {
 
 impl Run {
     /// Has the caller wait for `after`, or for longer if Azure's limits need that, and then carry out `action`.
-    pub async fn ask(&mut self, mut after: Duration, action: Action) -> Answer {
+    pub async fn ask(&mut self, after: Duration, action: Action) -> Answer {
         Activity::of(&action).into_iter().for_each(|activity| self.tell(activity));
+        self.ask_untold(after, action).await
+    }
+
+    /// The same with no event.
+    pub async fn ask_untold(&mut self, mut after: Duration, action: Action) -> Answer {
         let (allowance, pages) = (self.line.allowance, self.list_pages());
         if let Action::Send(..) = action {
             self.line.sent_at = self.now + after;

@@ -8,7 +8,7 @@ use crate::ledger::Event;
 use crate::machine::pace::{READ_LAG, Rhythm};
 use crate::machine::{Action, Answer, Cause, Commitment, Order, Run};
 use crate::record::Amendment;
-use crate::report::wording;
+use crate::report::{Activity, wording};
 
 pub(super) struct Request<'a> {
     pub order: &'a Order,
@@ -33,7 +33,24 @@ pub(super) enum Reply {
 
 impl Request<'_> {
     pub async fn send(&mut self, run: &mut Run) -> Result<Reply, Cause> {
-        let answer = run.ask(Duration::ZERO, Action::Send(self.order.clone(), Box::new(self.amendment.clone()))).await;
+        let answer = run.ask(Duration::ZERO, self.action()).await;
+        self.take_in(run, answer)
+    }
+
+    /// For an order that Azure may well refuse. Its event comes only if the order has been accepted, or may have been.
+    pub async fn try_to_send(&mut self, run: &mut Run) -> Result<Reply, Cause> {
+        let answer = run.ask_untold(Duration::ZERO, self.action()).await;
+        if !matches!(answer, Answer::NotNow(_) | Answer::Refused(_)) {
+            Activity::of(&self.action()).into_iter().for_each(|activity| run.tell(activity));
+        }
+        self.take_in(run, answer)
+    }
+
+    fn action(&self) -> Action {
+        Action::Send(self.order.clone(), Box::new(self.amendment.clone()))
+    }
+
+    fn take_in(&mut self, run: &mut Run, answer: Answer) -> Result<Reply, Cause> {
         if matches!(answer, Answer::Lost(_) | Answer::Stopped { sent: true, .. }) {
             self.note_unsure(run);
         }

@@ -197,7 +197,7 @@ impl<'a> Survey<'a> {
         let harmed: Vec<_> = self.ledger.harmed(self.leg.goal.strategy()).collect();
         let unwell = if harmed.is_empty() { self.ailing() } else { harmed };
         let (passing, sick): (Vec<_>, Vec<_>) = unwell.into_iter().partition(|(_, ailment)| ailment.is_passing());
-        sick.into_iter().chain(passing).map(|(id, _)| id).collect()
+        if sick.is_empty() { passing } else { sick }.into_iter().map(|(id, _)| id).collect()
     }
 
     /// Those that were sick before and have been moved since, so that they may yet recover.

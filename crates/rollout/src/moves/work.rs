@@ -101,7 +101,10 @@ pub(super) async fn send(run: &mut Run, work: Work, permit: Permit, company: Com
     let instances = permit.iter().filter_map(|id| Some((id, run.ledger.get(id)?))).map(before).collect();
     let (batch, order) = (BatchWork { work, instances }, Order::Instances(work, permit));
     let mut request = Request { order: &order, amendment: &Amendment::default(), trouble: None };
-    let reply = request.send(run).await;
+    let reply = match company {
+        Company::Alone => request.send(run).await,
+        Company::Overlapping => request.try_to_send(run).await,
+    };
     if matches!(reply, Ok(Reply::Accepted(_) | Reply::Lost) | Err(_)) {
         batch.owe_reimages(run);
     }

@@ -216,7 +216,8 @@ impl<'a> Foresight<'a> {
                 Turn::Swap(_) => {}
                 Turn::AwaitProof | Turn::AwaitBudget => succession.suppose_all_is_well(),
                 last @ (Turn::NoRoom | Turn::Done) => {
-                    lacks_room |= matches!(last, Turn::NoRoom);
+                    // The list lags behind the count, so it may still show instances of a set that is scaled to zero.
+                    lacks_room |= matches!(last, Turn::NoRoom) && goal.staying > 0;
                     break;
                 }
             }
@@ -314,7 +315,7 @@ impl<'a> Foresight<'a> {
         let is_wanted = self.after.leavers().next().is_none() || self.after.has_only_useless_extras();
         let needs = |takes: fn(&Queue<'_>) -> bool| is_wanted && (takes(&self.queue(0)) || self.awaited() > 0);
         let extra = if needs(|queue| queue.may_have_healthy()) { self.goal.surge } else { 0 };
-        (extra, needs(|queue| queue.has_healthy()) && self.goal.surge == 0)
+        (extra, needs(|queue| queue.has_healthy()) && self.goal.surge == 0 && self.goal.staying > 0)
     }
 
     fn awaited(&self) -> usize {

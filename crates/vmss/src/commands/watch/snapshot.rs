@@ -10,11 +10,10 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn headline(&self) -> String {
         let summary = self.fleet.summary();
-        let mut text = format!("{} of {} on the latest model", summary.current, summary.total);
-        for (count, label) in [(summary.unknown, "unknown"), (summary.protected, "protected")] {
-            if count > 0 {
-                text += &format!(", {count} {label}");
-            }
+        let (current, caveat) = summary.seemingly_current();
+        let mut text = format!("{current} of {} on the latest model{caveat}", summary.total);
+        if summary.protected > 0 {
+            text += &format!(", {} protected", summary.protected);
         }
         let well = self.fleet.members().filter(|each| self.fleet.ailment(each).is_none());
         let (healthy, running): (Vec<_>, Vec<_>) = well.partition(|each| self.has_health_source(each));

@@ -1,6 +1,6 @@
 //! A Flexible set's life on an Azure whose lists show neither health nor model.
 
-use super::configuration::{BAD_IMAGE, FLEX, GATED};
+use super::configuration::{BAD_IMAGE, FLEX, GATED, set};
 use crate::harness::{Cli, Lab, Running};
 
 const AGENT: &str = r#"extension {
@@ -64,4 +64,16 @@ fn a_thousand_instances_roll_with_a_watch_beside_them_and_no_429() {
     assert_eq!(requests.iter().filter(|it| it.status == 429).map(|it| &it.path).collect::<Vec<_>>(), [""; 0]);
     assert_eq!(lab.each("web", |instance| instance.reimages), [1; 1000]);
     assert!(reports > 1);
+}
+
+#[test]
+fn watch_counts_the_upgraded_instances_of_a_flexible_set_as_far_as_azure_shows() {
+    let Some(lab) = Lab::new(Cli::Terraform) else { return };
+    lab.write("main.tf", &set(FLEX, "web", "Manual").replace("# more", GATED));
+    lab.apply();
+    lab.edit("main.tf", "1.0.0", "2.0.0");
+    lab.apply();
+    lab.vmss(&["watch", "test/web", "--once"])
+        .ok()
+        .says("5 of 5 on the latest model, as far as Azure shows; 5 healthy");
 }

@@ -55,7 +55,8 @@ fn good_image_whose_fifth_upgrade_fails(times: &str) -> Option<Story> {
              fail_operation = 'InternalExecutionError'\n"
         )
     };
-    lab.scenario(&SETS.map(fault).concat());
+    // With even times each batch is one request, so the fifth request is the fifth batch's.
+    lab.scenario(&format!("timing.spread = 0\n{}", SETS.map(fault).concat()));
     lab.change("1.0.0", "2.0.0");
     let mut story = None;
     let writes = lab.writes_during(|| story = Some(Story::of_apply(&lab)));
