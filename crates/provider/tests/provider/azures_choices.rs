@@ -68,11 +68,23 @@ fn a_life(type_name: &str, is_rolling: bool, choice: &str) {
     set.destroy().ok();
 }
 
+/// Each choice on each of four shapes of set. With `one_in` 4, each choice gets one shape, and the shapes take turns.
+fn lives(one_in: usize) {
+    let shapes = [(LINUX, false), (LINUX, true), (FLEX, false), (FLEX, true)];
+    let cases = choices().into_iter().enumerate().flat_map(|(place, choice)| {
+        let chosen = shapes.into_iter().skip(place % one_in).step_by(one_in);
+        chosen.map(move |shape| (format!("{choice} {shape:?}"), (shape, choice.clone())))
+    });
+    each(cases, |((type_name, is_rolling), choice)| a_life(type_name, is_rolling, &choice));
+}
+
 #[test]
 fn a_fleet_is_upgraded_and_rolled_back_under_every_choice() {
-    let shapes = [(LINUX, false), (LINUX, true), (FLEX, false), (FLEX, true)];
-    let cases = choices()
-        .into_iter()
-        .flat_map(|choice| shapes.map(|shape| (format!("{choice} {shape:?}"), (shape, choice.clone()))));
-    each(cases, |((type_name, is_rolling), choice)| a_life(type_name, is_rolling, &choice));
+    lives(4);
+}
+
+#[test]
+#[ignore = "long: scripts/long-tests runs it"]
+fn so_is_a_fleet_of_every_shape() {
+    lives(1);
 }

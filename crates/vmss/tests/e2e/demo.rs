@@ -5,17 +5,26 @@ use std::fs;
 use crate::harness::{Cli, Running, Workspace};
 
 #[test]
-fn the_demo_plays_with_either_cli_whatever_the_users_settings_and_leaves_nothing() {
-    for cli in Cli::BOTH.into_iter().filter_map(Cli::find) {
-        let (workspace, scratch) = (Workspace::new(), tempfile::tempdir().unwrap());
-        let mut command = workspace.vmss_command(&["demo", "--cli", cli.to_str().unwrap()]);
-        command.env("TMPDIR", scratch.path()).env("TF_CLI_ARGS_plan", "-destroy").env("ARM_USE_OIDC", "true");
-        let output = Running::start(&mut command).wait();
-        output.ok().says("Six batches of 3").says("One instance saw the bad image").never_says("\u{1b}");
-        output.says("The canary measured worse");
-        for dir in [&workspace.dir(), scratch.path()] {
-            assert_eq!(fs::read_dir(dir).unwrap().count(), 0);
-        }
+fn the_demo_plays_whatever_the_users_settings_and_leaves_nothing() {
+    play_with(Cli::Terraform);
+}
+
+#[test]
+#[ignore = "long: scripts/long-tests runs it"]
+fn so_it_does_with_opentofu() {
+    play_with(Cli::OpenTofu);
+}
+
+fn play_with(cli: Cli) {
+    let Some(cli) = cli.find() else { return };
+    let (workspace, scratch) = (Workspace::new(), tempfile::tempdir().unwrap());
+    let mut command = workspace.vmss_command(&["demo", "--cli", cli.to_str().unwrap()]);
+    command.env("TMPDIR", scratch.path()).env("TF_CLI_ARGS_plan", "-destroy").env("ARM_USE_OIDC", "true");
+    let output = Running::start(&mut command).wait();
+    output.ok().says("Six batches of 3").says("One instance saw the bad image").never_says("\u{1b}");
+    output.says("The canary measured worse");
+    for dir in [&workspace.dir(), scratch.path()] {
+        assert_eq!(fs::read_dir(dir).unwrap().count(), 0);
     }
 }
 

@@ -66,7 +66,7 @@ fn the_hardest_cases_of_the_whole_sweep_lose_nothing() {
 
 /// `SWEEP` narrows it to the stories whose names begin with that text. It prints a tally for each type.
 #[test]
-#[ignore = "takes long; docs/evidence.md has its command"]
+#[ignore = "long: scripts/long-tests runs it"]
 fn the_whole_sweep_loses_nothing() {
     let only = std::env::var("SWEEP").unwrap_or_default();
     let stories = Mutex::new(stories::all().into_iter().filter(|story| story.name().starts_with(&only)));

@@ -76,6 +76,7 @@ impl Lab {
 }
 
 #[test]
+#[ignore = "long: scripts/long-tests runs it"]
 fn a_module_from_git_is_adopted_guarded_bumped_and_handed_back() {
     let Some(lab) = Lab::installed(Cli::Terraform) else { return };
     let commit = "git add -A; git commit -qm change";

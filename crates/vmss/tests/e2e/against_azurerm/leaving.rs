@@ -184,6 +184,7 @@ fn azurerms_plans(lab: &Lab, variants: &[Variant]) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "long: scripts/long-tests runs it"]
 fn undo_stops_for_every_spelling_that_azurerm_would_act_on() {
     let Some(lab) = Lab::with_azurerm(Cli::Terraform) else { return };
     let mut all = estate(&lab);

@@ -166,6 +166,10 @@ impl Lab {
     pub fn tf_command(&self, args: &[&str]) -> Command {
         let mut command = self.command(&self.cli);
         command.args(args).envs(self.emulator.environment());
+        // Each start of a provider would make and check P-521 keys. A lab that is as on a user's machine still does.
+        if self.home().join("provider").exists() {
+            command.env("TF_DISABLE_PLUGIN_TLS", "1");
+        }
         command
     }
 

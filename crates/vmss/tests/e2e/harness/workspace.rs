@@ -63,6 +63,8 @@ impl Workspace {
             .envs(["HOME", "APPDATA", "USERPROFILE"].map(|name| (name, self.home())))
             .env("HTTPS_PROXY", "http://127.0.0.1:1")
             .env("CHECKPOINT_DISABLE", "1")
+            // Terraform and azurerm would spend much of their short lives collecting garbage.
+            .envs([("GOGC", "off"), ("GOMEMLIMIT", "512MiB")])
             .env("TF_IN_AUTOMATION", "1")
             .env("TF_INPUT", "0")
             .env("TF_CLI_ARGS", "-no-color")

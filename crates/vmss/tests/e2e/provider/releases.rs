@@ -91,12 +91,13 @@ fn thirty_sets_go_in_three_waves(cli: Cli, parallelism: usize, flex_provider: &s
 }
 
 #[test]
+#[ignore = "long: scripts/long-tests runs it"]
 fn thirty_sets_under_terraform_and_two_aliases() {
     thirty_sets_go_in_three_waves(Cli::Terraform, 10, "vmss.other");
 }
 
 #[test]
-#[ignore = "slow"]
+#[ignore = "long: scripts/long-tests runs it"]
 fn thirty_sets_under_both_clis_at_any_parallelism() {
     for cli in Cli::BOTH {
         for (parallelism, flex_provider) in [(10, "vmss"), (1, "vmss"), (30, "vmss.other")] {

@@ -95,6 +95,7 @@ impl Lab {
 }
 
 #[test]
+#[ignore = "long: scripts/long-tests runs it"]
 fn every_row_agrees_with_a_real_apply_by_either_provider() {
     let Some(lab) = Lab::with_azurerm(Cli::Terraform) else { return };
     let sets = [
