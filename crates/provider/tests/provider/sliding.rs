@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value as Json, json};
-use vmss_emulator::{Action, EventKind};
+use vmss_emulator::{Action, EventKind, Health, InstanceFacts};
 
 use crate::fleets::*;
 use crate::harness::{Lab, Managed};
@@ -104,6 +104,28 @@ fn sliding_is_quicker_than_whole_batches_and_where_azure_refuses_it_no_slower() 
     }
     let [sliding, refused, whole] = times.into_inner().unwrap()[..] else { panic!("a story is missing") };
     assert!(sliding * 10 < whole * 9 && refused <= whole, "{sliding} s, {refused} s and {whole} s");
+}
+
+#[test]
+fn an_instance_that_does_not_come_up_while_others_slide_gets_its_second_try() {
+    on(&MANUAL, thirty(json!({ "batch_percent": 10, "health_timeout": "PT3M" })), |lab, set| {
+        let (set_id, mut has_struck) = (set.id(), false);
+        lab.meddle(move |world, _| {
+            let all = facts(world);
+            let is_fresh = |it: &&InstanceFacts| it.upgrades == 1 && it.activity.is_some();
+            if all.iter().filter(|it| it.upgrades > 0).count() >= 10
+                && let Some(instance) = all.iter().find(is_fresh)
+                && !std::mem::replace(&mut has_struck, true)
+            {
+                world.set_health(&set_id, &instance.instance_id, Some(Health::Unhealthy)).unwrap();
+            }
+            for cured in all.iter().filter(|it| it.reimages == 2) {
+                world.set_health(&set_id, &cured.instance_id, None).unwrap();
+            }
+        });
+        set.change(image("2.0.0")).converge();
+        assert_eq!((set.healthy(), set.count(|each| each.reimages == 2)), (30, 1));
+    });
 }
 
 #[test]

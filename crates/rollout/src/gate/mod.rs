@@ -147,11 +147,12 @@ fn judge_verification(run: &Run) -> Verdict {
 }
 
 /// An instance that is only slow holds nobody up. One that has failed does, and so does one that has been unwell for
-/// longer than the others took to start.
+/// longer than the others took to start, or that has used up its time to become healthy.
 fn judge_health_beside(run: &Run, rising: &[String]) -> Verdict {
     let cohorts = &run.leg.cohorts;
     let is_only_slow = |(id, ailment): &(&str, Ailment)| {
-        let is_ill = *ailment == Ailment::ProvisioningFailed || cohorts.get(id).is_some_and(|it| cohorts.is_ill(it));
+        let is_late = cohorts.get(id).is_some_and(|it| cohorts.is_ill(it) || it.time_ill(run.now) >= run.patience());
+        let is_ill = *ailment == Ailment::ProvisioningFailed || is_late;
         !is_ill && rising.iter().any(|member| member == id)
     };
     let unwell = Survey::new(run).blockers().into_iter().filter(|it| !is_only_slow(it));

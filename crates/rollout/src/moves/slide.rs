@@ -91,9 +91,11 @@ impl Slide {
                 Err(Refusal::Check(_) | Refusal::Budget) => {}
             }
         }
+        // Work that is still owed by now is of a kind that only `roll` gives, such as a second try.
+        let is_only_waiting = owed_work(run, members).is_empty() && self.expects_free_places(run, members);
         match gate::judge(run, Moment::Beside(members)) {
             Verdict::Fail(cause) => Err(cause),
-            Verdict::Pass if self.window.is_empty() && self.expects_free_places(run, members) => {
+            Verdict::Pass if self.window.is_empty() && is_only_waiting => {
                 Ok(self.look_after(self.interval(run, members), run, members))
             }
             _ if self.window.is_empty() => Ok(Outcome::Batch),
