@@ -244,7 +244,11 @@ impl Case<'_> {
             |life: &Life| life.removal == Some(Removal::Chance) && life.shown_flaw < life.shown_half_moved + SEEN;
         let (all, staying) = (self.those(is_unearned), self.those(|life| is_unearned(life) && !left_well(life)));
         let count = self.chronicle.most_instances;
-        let allowed = self.story.first_batch(count) + self.killed.len() * self.story.first_batch_without_a_surge(count);
+        // Without a record, a killed apply's extra instances pass for ordinary ones. The next apply scales as many in, and
+        // lets those stand in for the others first, as it would the extra ones.
+        let unrecorded = self.killed.iter().filter(|it| it.lacks_record).map(|it| it.surge).max().unwrap_or(0);
+        let after_kills = (self.killed.len() * self.story.first_batch_without_a_surge(count)).max(unrecorded);
+        let allowed = self.story.first_batch(count) + after_kills;
         require!(
             Exposure,
             staying.len() <= allowed && all.len() <= 3 * allowed,
