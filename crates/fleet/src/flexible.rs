@@ -62,10 +62,7 @@ pub async fn observe(
 
     let needs_parts = focus.parts.iter().any(|part| part != USER_DATA);
     let needs_view = |each: &Sources| {
-        // A VM keeps a health extension that the model has dropped until it is upgraded, and the list does not say
-        // what kind an extension is.
-        let may_have_own_source = json::items(&each.vm, "resources").len() > vmss_compute::extensions(set).len();
-        let lacks_health = (health_source::exists(set) || may_have_own_source) && each.view()["vmHealth"].is_null();
+        let lacks_health = health_source::exists(set) && each.view()["vmHealth"].is_null();
         let may_be_on_standby = each.origin(id.name(), set) == Origin::Pool && !focus.members.contains(&each.name);
         may_be_on_standby || (focus.includes(&each.name) && (lacks_health || needs_parts))
     };

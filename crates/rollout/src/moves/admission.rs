@@ -167,6 +167,10 @@ fn choose_turn(run: &Run, mut succession: Succession<'_>) -> Choice {
             Cause::new(Fault::Surge, text)
         }
     };
+    // The list lags behind the count, so the instances that seem to need successors may be on their way out.
+    if run.ledger.count() == 0 {
+        return obstructed(cause, &ailing);
+    }
     if ailing.is_empty() && !run.is_being_replaced() { Choice::Fail(cause) } else { obstructed(cause, &ailing) }
 }
 
