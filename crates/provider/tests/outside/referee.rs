@@ -86,6 +86,7 @@ pub fn judge(first: &Story, chronicle: &Chronicle, ending: &Ending, later: &mut 
     case.orders_keep_their_limits()?;
     case.count_is_right(ending.left.set.capacity, ending.is_green, ending.text)?;
     case.says_when_it_has_no_record()?;
+    require!(Blame, !ending.text.contains("Time ran out"), "it waited until its time ran out");
     if story.subject == Subject::NewSet && ending.text.contains("already exists") {
         return case.import_is_the_way_on(later);
     }
@@ -254,6 +255,10 @@ impl Case<'_> {
             staying.len() <= allowed && all.len() <= 3 * allowed,
             "{all:?} got it unproven, and {allowed} may"
         );
+        // That allowance is for those extra instances, and for none that the set had before.
+        let older: Vec<_> = staying.into_iter().filter(|id| self.chronicle.lives[*id].was_there).collect();
+        let allowed = self.story.first_batch(count) + self.killed.len() * self.story.first_batch_without_a_surge(count);
+        require!(Exposure, older.len() <= allowed, "of those that were there, {older:?} got it, and {allowed} may");
         // New instances take traffic, so no more of them are built without proof either.
         let built = self.those(|life| life.is_built_unproven && life.removal.is_none_or(|it| it == Removal::Illness));
         let allowed = (1 + self.killed.len())
