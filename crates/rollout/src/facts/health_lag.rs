@@ -12,30 +12,33 @@ use crate::ledger::Ledger;
 #[derive(Default)]
 pub(crate) struct HealthLag(BTreeMap<String, Trust>);
 
-/// What was last done to an instance, and from when its health is believed again.
 #[derive(Clone, Copy)]
-enum Trust {
+struct Trust {
+    after: LastWork,
+    /// From when the instance's health is believed again.
+    from: Duration,
+}
+
+#[derive(Clone, Copy)]
+enum LastWork {
     /// We saw the operation end, so the next look's news of work on the instance is about that.
-    OursUnseen(Duration),
-    Ours(Duration),
+    OursUnseen,
+    Ours,
     /// Only a look has told of the work. It may be ours all the same, if its operation goes on for other instances.
-    Others(Duration),
+    Others,
     /// A new instance has no earlier health to show, but it can report ill while its application starts.
-    Built(Duration),
+    Built,
 }
 
 impl HealthLag {
     pub fn work_ended<'a>(&mut self, instances: impl IntoIterator<Item = &'a str>, trusted_from: Duration) {
-        self.0.extend(instances.into_iter().map(|id| (id.to_owned(), Trust::OursUnseen(trusted_from))));
+        let trust = Trust { after: LastWork::OursUnseen, from: trusted_from };
+        self.0.extend(instances.into_iter().map(|id| (id.to_owned(), trust)));
     }
 
     /// When the health of all of these is believed again.
     pub fn trusted_from(&self, instances: &[String]) -> Duration {
-        let time = |trust: &Trust| {
-            let (Trust::OursUnseen(time) | Trust::Ours(time) | Trust::Others(time) | Trust::Built(time)) = *trust;
-            time
-        };
-        instances.iter().filter_map(|id| self.0.get(id)).map(time).max().unwrap_or_default()
+        instances.iter().filter_map(|id| self.0.get(id)).map(|trust| trust.from).max().unwrap_or_default()
     }
 
     /// Shows as initializing each instance that was worked on too recently to tell. A report of illness is doubted only
@@ -49,23 +52,23 @@ impl HealthLag {
             let doubt_left = instance.doubt_left(as_of, lag).unwrap_or(lag);
             let is_long_ago = doubt_left.is_zero();
             let is_updating = instance.provisioning == Provisioning::Updating;
-            let trust = match self.0.get(&instance.id) {
-                Some(Trust::OursUnseen(_) | Trust::Ours(_)) if is_updating => Trust::Ours(now + lag),
-                Some(Trust::OursUnseen(time)) => Trust::Ours(*time),
-                Some(Trust::Ours(_)) if has_news && !is_long_ago => Trust::Ours(now + lag),
-                _ if is_updating => Trust::Others(now + lag),
-                _ if has_news && !is_long_ago => Trust::Others(now + doubt_left),
-                None | Some(Trust::Built(_)) if entry.is_busy() && entry.provisioned.is_none() => {
-                    Trust::Built(now + lag)
+            let (after, from) = match self.0.get(&instance.id).map(|trust| (trust.after, trust.from)) {
+                Some((LastWork::OursUnseen | LastWork::Ours, _)) if is_updating => (LastWork::Ours, now + lag),
+                Some((LastWork::OursUnseen, from)) => (LastWork::Ours, from),
+                Some((LastWork::Ours, _)) if has_news && !is_long_ago => (LastWork::Ours, now + lag),
+                _ if is_updating => (LastWork::Others, now + lag),
+                _ if has_news && !is_long_ago => (LastWork::Others, now + doubt_left),
+                None | Some((LastWork::Built, _)) if entry.is_busy() && entry.provisioned.is_none() => {
+                    (LastWork::Built, now + lag)
                 }
-                Some(trust) => *trust,
+                Some(known) => known,
                 None => continue,
             };
-            self.0.insert(instance.id.clone(), trust);
-            let is_doubted = match (trust, instance.health) {
-                (Trust::Ours(time) | Trust::Others(time), Health::Healthy) => now < time,
-                (Trust::Others(time) | Trust::Built(time), Health::Unhealthy | Health::Unknown) => {
-                    now < time && ledger.is_on_trial() && !ledger.has_everything(entry)
+            self.0.insert(instance.id.clone(), Trust { after, from });
+            let is_doubted = match (after, instance.health) {
+                (LastWork::Ours | LastWork::Others, Health::Healthy) => now < from,
+                (LastWork::Others | LastWork::Built, Health::Unhealthy | Health::Unknown) => {
+                    now < from && ledger.is_on_trial() && !ledger.has_everything(entry)
                 }
                 _ => false,
             };

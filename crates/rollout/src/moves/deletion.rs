@@ -15,7 +15,6 @@ use crate::ledger::{Condition, Entry, Event, Ledger, Work};
 use crate::machine::pace::{LONGEST_REPAIR, PROTECTION_POLL, READ_LAG, Rhythm, UPGRADE_POLL, WATCH};
 use crate::machine::{Answer, Cause, Fault, Order, Run};
 use crate::plan::{Deletion, Goal, Leavers};
-use crate::record::Amendment;
 use crate::report::{Activity, wording};
 
 const DOING: &str = "checking the instances that are to be deleted";
@@ -74,7 +73,7 @@ pub(crate) async fn delete(run: &mut Run, mut scale_in: Option<Deletion>, keep: 
 /// Gives the time after which a look will show who is still there, if one is needed.
 async fn send(run: &mut Run, permit: Permit) -> Result<Option<Duration>, Cause> {
     let order = Order::Instances(Work::Delete, permit.clone());
-    let mut request = Request { order: &order, amendment: &Amendment::default(), trouble: None };
+    let mut request = Request::on_instances(&order);
     let failure = match request.send(run).await? {
         Reply::Accepted(poll) => request.await_end(run, poll, &mut Rhythm::default()).await?,
         // Azure refuses the whole request if someone else has just deleted one of its instances.

@@ -12,7 +12,7 @@ use crate::gate::{Origin, Permit};
 use crate::ledger::{Event, Ledger, Tenure, Work};
 use crate::machine::pace::{READ_LAG, Rhythm, UPGRADE_POLL};
 use crate::machine::{Answer, Cause, Order, Run, write_record};
-use crate::record::{Amendment, Gap};
+use crate::record::Gap;
 use crate::report::wording;
 
 /// How many looks it may take to learn why the count is not the one that our delete has made.
@@ -126,7 +126,7 @@ async fn announce(run: &mut Run, gap: Gap) -> Result<bool, Cause> {
 /// Gives the time after which a look will show who is still there.
 async fn delete(run: &mut Run, permit: Permit, rhythm: &mut Rhythm) -> Result<Duration, Cause> {
     let order = Order::Instances(Work::Delete, permit.clone());
-    let mut request = Request { order: &order, amendment: &Amendment::default(), trouble: None };
+    let mut request = Request::on_instances(&order);
     permit.iter().for_each(|id| run.leg.cohorts.dismiss(id));
     let failure = match request.send(run).await? {
         Reply::Accepted(poll) => {

@@ -7,7 +7,7 @@ use crate::facts::Model;
 use crate::ledger::Event;
 use crate::machine::pace::{READ_LAG, Rhythm};
 use crate::machine::{Action, Answer, Cause, Commitment, Order, Run};
-use crate::record::Amendment;
+use crate::record::{Amendment, Label};
 use crate::report::{Activity, wording};
 
 pub(super) struct Request<'a> {
@@ -31,7 +31,19 @@ pub(super) enum Reply {
     Refused(String),
 }
 
-impl Request<'_> {
+pub(super) enum Status {
+    Running,
+    /// With Azure's error, if the operation has failed.
+    Ended(Option<String>),
+}
+
+impl<'a> Request<'a> {
+    /// For an order on instances, which carries no tag and so leaves the record as it is.
+    pub fn on_instances(order: &'a Order) -> Self {
+        const NO_AMENDMENT: &Amendment = &Amendment { author: Label::SET, note: None, finishes_all: false };
+        Request { order, amendment: NO_AMENDMENT, trouble: None }
+    }
+
     pub async fn send(&mut self, run: &mut Run) -> Result<Reply, Cause> {
         let answer = run.ask(Duration::ZERO, self.action()).await;
         self.take_in(run, answer)
@@ -83,20 +95,34 @@ impl Request<'_> {
         let failure = loop {
             let answer =
                 if is_lost { run.ask(delay, poll.clone()).await } else { run.poll(delay, poll.clone()).await? };
-            match answer {
-                Answer::Running => delay = rhythm.again(run.now),
-                Answer::Succeeded => break None,
-                Answer::Failed(why) => break Some(why),
-                other if is_lost => return Err(other.into_cause("read the scale set", &self.trying())),
-                other => return Err(other.into_cause(&wording::order(self.order), &self.waiting())),
+            match self.status(&poll, answer)? {
+                Status::Running => delay = rhythm.again(run.now),
+                Status::Ended(failure) => break failure,
             }
         };
-        if let Order::Instances(work, permit) = self.order {
-            let (work, succeeded) = (*work, failure.is_none());
-            permit.iter().for_each(|instance| run.ledger.enter(Event::Ended { work, instance, succeeded }));
+        if let Order::Instances(_, permit) = self.order {
+            self.note_ended(run, permit.iter().map(String::as_str), failure.is_none());
         }
         run.note_end_of_order(false);
         Ok(failure)
+    }
+
+    /// What the `answer` to a `poll` says of the operation.
+    pub fn status(&self, poll: &Action, answer: Answer) -> Result<Status, Cause> {
+        match answer {
+            Answer::Running => Ok(Status::Running),
+            Answer::Succeeded => Ok(Status::Ended(None)),
+            Answer::Failed(why) => Ok(Status::Ended(Some(why))),
+            other if *poll == Action::PollSet => Err(other.into_cause("read the scale set", &self.trying())),
+            other => Err(other.into_cause(&wording::order(self.order), &self.waiting())),
+        }
+    }
+
+    /// The operation is over for these of the order's instances.
+    pub fn note_ended<'b>(&self, run: &mut Run, instances: impl Iterator<Item = &'b str>, succeeded: bool) {
+        if let Order::Instances(work, _) = *self.order {
+            instances.for_each(|instance| run.ledger.enter(Event::Ended { work, instance, succeeded }));
+        }
     }
 
     /// Completes "Time ran out while …", before Azure has taken the order.

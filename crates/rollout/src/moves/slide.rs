@@ -171,7 +171,8 @@ impl Slide {
         }
     }
 
-    /// Those that Azure has not begun on go back to the queue, unless no member has been begun on.
+    /// From now on batches go whole. The members that Azure has not begun on go back to the queue. If that is all of
+    /// them they stay, so that `roll` sees a batch that came to nothing, and does not count it.
     fn give_up(&mut self, run: &Run, landing: Landing, members: &mut Vec<String>) -> Outcome {
         self.course = Course::GivenUp;
         if members.iter().any(|id| run.moves.has_begun(id)) {

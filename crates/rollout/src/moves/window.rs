@@ -5,13 +5,11 @@
 
 use std::time::Duration;
 
-use super::request::Request;
+use super::request::Status;
 use super::work::{Landing, Underway};
-use crate::ledger::{Entry, Event};
+use crate::ledger::Entry;
 use crate::machine::pace::{READ_LAG, Rhythm};
-use crate::machine::{Answer, Cause, Order, Run};
-use crate::record::Amendment;
-use crate::report::wording;
+use crate::machine::{Cause, Run};
 
 #[derive(Default)]
 pub(super) struct Window {
@@ -34,7 +32,7 @@ impl Window {
 
     /// Completes "Time ran out while …".
     pub fn doing(&self) -> Option<String> {
-        self.orders.first().map(waiting_for)
+        self.orders.first().map(|order| order.request().waiting())
     }
 
     pub fn add(&mut self, run: &mut Run, order: Underway) {
@@ -81,26 +79,15 @@ impl Window {
 
     async fn poll(&mut self, run: &mut Run, index: usize, after: Duration) -> Result<Option<Landing>, Cause> {
         let order = &self.orders[index];
-        let failure = match run.ask(after, order.poll.clone()).await {
-            Answer::Running => return Ok(None),
-            Answer::Succeeded => None,
-            Answer::Failed(why) => Some(why),
-            other => return Err(other.into_cause(&wording::order(order.order()), &waiting_for(order))),
-        };
+        let (request, answer) = (order.request(), run.ask(after, order.poll.clone()).await);
+        let Status::Ended(failure) = request.status(&order.poll, answer)? else { return Ok(None) };
+        request.note_ended(run, order.ids(), failure.is_none());
         let order = self.orders.remove(index);
         // The one that is left began at another time than the one whose polls the rhythm has been following.
         if self.orders.len() == 1 {
             self.rhythm = Rhythm::default();
             self.poll_at = run.now + self.rhythm.start(run.now);
         }
-        if let Order::Instances(work, _) = *order.order() {
-            let succeeded = failure.is_none();
-            order.ids().for_each(|instance| run.ledger.enter(Event::Ended { work, instance, succeeded }));
-        }
         order.conclude(run, failure).await.map(Some)
     }
-}
-
-fn waiting_for(underway: &Underway) -> String {
-    Request { order: underway.order(), amendment: &Amendment::default(), trouble: None }.waiting()
 }

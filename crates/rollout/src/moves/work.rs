@@ -10,7 +10,6 @@ use crate::ledger::{Blame, Condition, Entry, Event, Work};
 use crate::machine::pace::{READ_LAG, Rhythm, UPGRADE_POLL};
 use crate::machine::{Action, Cause, Direction, Fault, Order, Run, Sweep};
 use crate::plan::{Strategy, UpgradeCost};
-use crate::record::Amendment;
 use crate::report::wording;
 
 /// How often an operation that fails and harms nobody is sent, and the wait between the attempts.
@@ -81,8 +80,7 @@ pub(super) async fn give(run: &mut Run, work: Work, permit: Permit, rhythm: &mut
     match send(run, work, permit, Company::Alone).await? {
         Dispatch::Over(landing) => Ok(landing),
         Dispatch::Accepted(underway) => {
-            let request = Request { order: &underway.order, amendment: &Amendment::default(), trouble: None };
-            let failure = request.await_end(run, underway.poll.clone(), rhythm).await?;
+            let failure = underway.request().await_end(run, underway.poll.clone(), rhythm).await?;
             underway.conclude(run, failure).await
         }
     }
@@ -100,7 +98,7 @@ pub(super) async fn send(run: &mut Run, work: Work, permit: Permit, company: Com
     };
     let instances = permit.iter().filter_map(|id| Some((id, run.ledger.get(id)?))).map(before).collect();
     let (batch, order) = (BatchWork { work, instances }, Order::Instances(work, permit));
-    let mut request = Request { order: &order, amendment: &Amendment::default(), trouble: None };
+    let mut request = Request::on_instances(&order);
     let reply = match company {
         Company::Alone => request.send(run).await,
         Company::Overlapping => request.try_to_send(run).await,
@@ -140,8 +138,8 @@ pub(super) async fn send(run: &mut Run, work: Work, permit: Permit, company: Com
 }
 
 impl Underway {
-    pub fn order(&self) -> &Order {
-        &self.order
+    pub fn request(&self) -> Request<'_> {
+        Request::on_instances(&self.order)
     }
 
     pub fn ids(&self) -> impl Iterator<Item = &str> {
@@ -201,7 +199,7 @@ impl BatchWork {
 
     /// Finds out what an order that was refused, or that failed, has done to each instance.
     async fn look_into(&self, run: &mut Run, order: &Order, cause: Cause) -> Result<Landing, Cause> {
-        let request = Request { order, amendment: &Amendment::default(), trouble: Some(cause.text.clone()) };
+        let request = Request { trouble: Some(cause.text.clone()), ..Request::on_instances(order) };
         match run.look(READ_LAG, Who::These(self.ids().map(str::to_owned).collect()), &request.trying()).await {
             Ok(()) => self.sort_out(run, cause),
             Err(stop) if stop.fault.is_stop() => Err(stop),
