@@ -186,7 +186,7 @@ fn collect<'a>(block: &'a Block, item: &Value, (at, key): (&Path, &str), all: &m
                 }
                 labels
             }
-            _ if value.has_unknown() || value.is_blank() || matches!(field.format, Format::JsonObject) => continue,
+            _ if value.has_unknown() || matches!(field.format, Format::JsonObject) => continue,
             (_, Value::Text(text)) => vec![text.clone()],
             (_, Value::Number(_)) => vec![value.to_json().to_string()],
             (_, Value::List(_)) => value.texts().map(str::to_owned).collect(),

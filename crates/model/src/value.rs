@@ -30,11 +30,7 @@ impl Value {
     /// A member of this object. Every member of an unknown is unknown.
     pub fn get(&self, name: &str) -> &Value {
         match self {
-            // Names mostly differ in their first letter, which settles the comparison without a call of `memcmp`.
-            Value::Map(members) => {
-                let order = |key: &str| key.bytes().next().cmp(&name.bytes().next()).then_with(|| key.cmp(name));
-                members.get_by(|key| order(key)).unwrap_or(&NULL)
-            }
+            Value::Map(members) => members.get(name).unwrap_or(&NULL),
             Value::Unknown => self,
             _ => &NULL,
         }

@@ -19,7 +19,7 @@ mod subject;
 mod trial;
 mod twin;
 
-use std::sync::Mutex;
+use rayon::prelude::*;
 
 use vmss_emulator::Scenario;
 
@@ -36,17 +36,5 @@ pub struct Options<'a> {
 
 pub fn rehearse(plan: &Plan, options: Options) -> Report {
     let subjects = subject::all(plan);
-    let waiting = Mutex::new(subjects.iter().enumerate());
-    let work = || {
-        let next = || waiting.lock().ok()?.next();
-        let rehearse = |(index, subject)| (index, rehearsal::rehearse(subject, options));
-        std::iter::from_fn(next).map(rehearse).collect::<Vec<_>>()
-    };
-    let mut done: Vec<_> = std::thread::scope(|scope| {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let threads: Vec<_> = (0..cores.min(subjects.len())).map(|_| scope.spawn(work)).collect();
-        threads.into_iter().flat_map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
-    });
-    done.sort_by_key(|(index, _)| *index);
-    Report::new(done.into_iter().map(|(_, rehearsed)| rehearsed).collect())
+    Report::new(subjects.par_iter().with_max_len(1).map(|subject| rehearsal::rehearse(subject, options)).collect())
 }

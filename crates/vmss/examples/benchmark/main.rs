@@ -21,12 +21,11 @@ mod rollout_rows;
 mod usage;
 
 use std::path::PathBuf;
-use std::sync::Mutex;
-use std::thread;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
+use rayon::prelude::*;
 
 #[derive(Parser)]
 #[command(name = "scripts/benchmark")]
@@ -136,18 +135,7 @@ fn side_by_side<C: Send, T: Send>(
     cases: impl IntoIterator<Item = C>,
     measure: impl Fn(C) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
-    let waiting = Mutex::new(cases.into_iter().enumerate().collect::<Vec<_>>().into_iter());
-    let work = || {
-        let next = || waiting.lock().ok()?.next();
-        std::iter::from_fn(next).map(|(index, case)| (index, measure(case))).collect::<Vec<_>>()
-    };
-    let cores = thread::available_parallelism()?.get();
-    let mut done: Vec<_> = thread::scope(|scope| {
-        let threads: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
-        threads.into_iter().flat_map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
-    });
-    done.sort_by_key(|(index, _)| *index);
-    done.into_iter().map(|(_, measured)| measured).collect()
+    Vec::from_iter(cases).into_par_iter().with_max_len(1).map(&measure).collect()
 }
 
 impl Bench {

@@ -6,11 +6,11 @@ mod trial;
 
 use std::collections::BTreeMap;
 use std::panic::catch_unwind;
-use std::sync::Mutex;
 
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use rayon::prelude::*;
 use serde_json::json;
 use vmss_emulator::World;
 
@@ -69,23 +69,13 @@ fn the_hardest_cases_of_the_whole_sweep_lose_nothing() {
 #[ignore = "long: scripts/long-tests runs it"]
 fn the_whole_sweep_loses_nothing() {
     let only = std::env::var("SWEEP").unwrap_or_default();
-    let stories = Mutex::new(stories::all().into_iter().filter(|story| story.name().starts_with(&only)));
-    let table = Mutex::new(BTreeMap::<&str, [usize; 6]>::new());
-    let next = || stories.lock().unwrap().next();
-    std::thread::scope(|scope| {
-        for _ in 0..std::thread::available_parallelism().unwrap().get() {
-            scope.spawn(|| {
-                while let Some(story) = next() {
-                    let counts = sweep(&story);
-                    for row in [story.kind, "total"] {
-                        let mut table = table.lock().unwrap();
-                        table.entry(row).or_default().iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
-                    }
-                }
-            });
+    let mut table = BTreeMap::<&str, [usize; 6]>::new();
+    for story in stories::all().into_iter().filter(|story| story.name().starts_with(&only)) {
+        let counts = sweep(&story);
+        for row in [story.kind, "total"] {
+            table.entry(row).or_default().iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
         }
-    });
-    let table = table.into_inner().unwrap();
+    }
     println!("| Type | Stories | Requests | Faults | Ridden out | Finished by one more command | Broke a check |");
     for (kind, counts) in &table {
         println!("| {kind} | {} |", counts.map(|count| count.to_string()).join(" | "));
@@ -98,6 +88,7 @@ fn sweep(story: &Story) -> [usize; 6] {
     let reference = trial::reference(story);
     let requests = reference.requests.len();
     let outcomes: Vec<_> = (0..requests)
+        .into_par_iter()
         .flat_map(|at| FAULTS.map(|fault| (at, fault)))
         .filter(|(at, fault)| reference.admits(story, *at, *fault))
         .map(|(at, fault)| attempt(story, &reference, at, fault))
