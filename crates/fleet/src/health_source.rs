@@ -15,6 +15,8 @@ const LONGEST_GRACE: u64 = 14_400;
 /// Neither source accepts settings that are slower than this, so a larger number is a mistake.
 const LONGEST_INTERVAL: u64 = 3600;
 const MOST_PROBES: u64 = 24;
+/// Microsoft's page on load balancer probes allows no more seconds than this between two of them.
+const LONGEST_DOCUMENTED_INTERVAL: u64 = 120;
 const PROBE_PATIENCE: Duration = Duration::from_secs(30);
 
 pub fn exists(set: &Json) -> bool {
@@ -43,14 +45,18 @@ pub(crate) struct Probe {
 }
 
 impl Probe {
-    /// A login that may not read the load balancer can still roll out, by Azure's defaults for a probe.
+    /// A login that may not read the load balancer can still roll out. The probe is then taken to be a slow one, because
+    /// trusting a report too soon could pass a dead instance.
     pub async fn delays(&mut self, client: &Client, ctx: &Context, set: &Json) -> HealthDelays {
         if let Some(id) = probe_id(set).filter(|id| !id.eq_ignore_ascii_case(&self.id)) {
             let read = async {
-                client.get(&ctx.extended(PROBE_PATIENCE), &ResourceId::parse(id).ok()?.at(NETWORK_API)).await.ok()?
+                client.get(&ctx.extended(PROBE_PATIENCE), &ResourceId::parse(id).ok()?.at(NETWORK_API)).await.ok()
             };
-            (self.id, self.settings) =
-                (id.to_owned(), read.await.map(|mut probe| probe["properties"].take()).unwrap_or_default());
+            self.settings = match read.await {
+                Some(probe) => probe.unwrap_or_default()["properties"].take(),
+                None => serde_json::json!({ "intervalInSeconds": LONGEST_DOCUMENTED_INTERVAL }),
+            };
+            id.clone_into(&mut self.id);
         }
         slowest(set, &self.settings)
     }

@@ -27,6 +27,25 @@ fn the_error_names_the_load_balancers_probe() {
 }
 
 #[test]
+fn a_slow_probe_that_may_not_be_read_is_not_trusted_too_soon() {
+    let lab = Lab::new();
+    lab.story("");
+    let balancer = json!({ "location": "westeurope", "sku": { "name": "Standard" }, "properties": {
+        "backendAddressPools": [{ "name": "one" }],
+        "probes": [{ "name": "one", "properties": { "intervalInSeconds": 120, "probeThreshold": 2 } }],
+        "loadBalancingRules": [{ "name": "one", "properties": { "probe": { "id": probe() } } }],
+    }});
+    lab.arm("PUT", &id("Network/loadBalancers/lb"), balancer);
+    let pool = id("Network/loadBalancers/lb/backendAddressPools/one");
+    let balanced = json!({ "ip_configuration": { "load_balancer_backend_address_pool_ids": [pool] } });
+    let probed = json!({ "instances": 5, "health_probe_id": probe(), "network_interface": balanced });
+    let mut set = lab.create(LINUX, both(unsoaked(gated()), probed));
+    lab.story("[[fault]]\npath_contains = '/probes/'\nstatus = 403");
+    set.change(image(BAD)).apply().fails_with("olled back");
+    assert_eq!(set.touched(), 1);
+}
+
+#[test]
 fn the_error_quotes_an_extension_that_failed_to_install() {
     on(&MANUAL, gated(), |lab, set| {
         lab.story("[[failing_extension]]\nextension_contains = 'installer'");
