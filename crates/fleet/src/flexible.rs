@@ -62,9 +62,8 @@ pub async fn observe(
 
     let needs_parts = focus.parts.iter().any(|part| part != USER_DATA);
     let needs_view = |each: &Sources| {
-        let lacks_health = health_source::exists(set) && each.view()["vmHealth"].is_null();
         let may_be_on_standby = each.origin(id.name(), set) == Origin::Pool && !focus.members.contains(&each.name);
-        may_be_on_standby || (focus.includes(&each.name) && (lacks_health || needs_parts))
+        may_be_on_standby || (focus.includes(&each.name) && (each.lacks_health(set) || needs_parts))
     };
     let route = |each: &Sources, expand| route_of(id, &each.name, expand);
     let wanted = all.iter_mut().filter(|each| each.depth == Depth::Listed && needs_view(each));
@@ -127,6 +126,13 @@ impl Sources<'_> {
         &self.vm["properties"]["instanceView"]
     }
 
+    /// Whether its own view may have a health report that has not been read. A VM keeps a health extension that the model
+    /// has dropped until it is upgraded, and the list does not say of what kind an extension is.
+    fn lacks_health(&self, set: &Json) -> bool {
+        let has_more_extensions = json::items(&self.vm, "resources").len() > vmss_compute::extensions(set).len();
+        self.view()["vmHealth"].is_null() && (health_source::exists(set) || has_more_extensions)
+    }
+
     /// A set names its VMs `{set}_{8 hex digits}`, and a standby pool `{pool}_{8 hex digits}` (Microsoft's docs). A VM
     /// that came from another set has such a name too, but not this set's prefix and six characters as its host name.
     fn origin(&self, set_name: &str, set: &Json) -> Origin {
@@ -156,7 +162,7 @@ impl Sources<'_> {
             Origin::Set | Origin::Pool => Role::Member,
             Origin::Elsewhere => Role::Attached,
         };
-        if self.depth == Depth::Listed && self.view()["vmHealth"].is_null() && health_source::exists(set) {
+        if self.depth == Depth::Listed && self.lacks_health(set) {
             instance.health = Health::Unread;
         }
         if self.depth == Depth::Gone && instance.health == Health::NoSource {

@@ -81,9 +81,13 @@ impl Telling<'_> {
 
     /// Without a block no refresh lists the instances, so the apply cannot know which ones the plan saw protected.
     fn protected(&mut self) {
-        let asking = self.impact.history.ledger.skipped_by_request();
+        let ledger = &self.impact.history.ledger;
+        let (asking, late) = (ledger.skipped_by_request(), ledger.skipped_since_refresh());
         if asking > 0 {
-            self.say(format!("The SkipUpgrade of {} counts as protection, unless it is withdrawn.", instances(asking)));
+            self.say(format!("The SkipUpgrade of {} counts as protection.", instances(asking)));
+        }
+        if late > 0 {
+            self.say(format!("If that is withdrawn before the apply, up to {late} more may be moved."));
         }
         if let Some(policy) = self.course.goal.stance.strategy.policy().filter(|_| self.forecast.awaited > 0) {
             let (wait, awaited) = (spoken(policy.wait_for_protected), instances(self.forecast.awaited));

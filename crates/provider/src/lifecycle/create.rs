@@ -195,6 +195,7 @@ async fn conclude(
             starts_os_upgrade: false,
             disowns_drift: false,
             recreates: false,
+            may_reimage: false,
         });
     }
     let mut warnings = Vec::new();

@@ -116,7 +116,7 @@ fn rare_stories_keep_the_rules_too() {
 
 #[test]
 fn rare_stories_with_mishaps_keep_them_too() {
-    const SEEDS: [u64; 5] = [200_079, 200_536, 200_549, 203_164, 204_938];
+    const SEEDS: [u64; 7] = [200_079, 200_536, 200_549, 203_164, 203_605, 204_938, 206_741];
     let (_, breaches) = sweep(0..SEEDS.len() as u64, |index| Story::whole(SEEDS[index as usize]));
     assert!(breaches.is_empty(), "{breaches:#?}");
 }

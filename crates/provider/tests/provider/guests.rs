@@ -27,6 +27,25 @@ fn an_instance_that_asks_to_be_skipped_is_moved_once_it_no_longer_does() {
 }
 
 #[test]
+fn a_skip_that_is_withdrawn_after_the_plan_moves_nobody_whom_the_plan_has_ruled_out() {
+    on(&MANUAL, relaying(gated()), |lab, set| {
+        let skipping = format!("[[guest]]\ninstances = ['{}']\nskip_upgrade = true", set.instance(0));
+        for version in ["2.0.0", "3.0.0"] {
+            lab.story(&skipping);
+            let plan = set.change(image(version)).plan();
+            let may_move = plan.says("counts as protection").text().contains("up to 1 more may be moved");
+            // Only the first plan of a Flexible set learns of it after its refresh.
+            assert_eq!(may_move, set.resource.name == crate::samples::FLEX && version == "2.0.0");
+            if version == "3.0.0" {
+                lab.story("");
+            }
+            set.apply_plan(plan).ok();
+            assert_eq!(set.running(version), 9);
+        }
+    });
+}
+
+#[test]
 fn phases_go_in_order_and_share_no_batch() {
     on(&MANUAL, relaying(halting()), |lab, set| {
         let ids = set.ids();

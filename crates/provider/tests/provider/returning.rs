@@ -38,6 +38,32 @@ fn going_back_days_later_skips_the_soaks_and_keeps_the_budget() {
 }
 
 #[test]
+fn a_model_that_was_left_because_it_had_died_is_a_new_change() {
+    on(&MANUAL, gated(), |lab, set| {
+        set.change(image("2.0.0")).converge();
+        lab.story("[[unhealthy]]\nmodel_contains = '2.0.0'");
+        days_pass(lab);
+        set.change(image("3.0.0")).converge();
+        assert!(is_revert(set, image("1.0.0")) && !is_revert(set, image("2.0.0")));
+        set.apply().fails_with("olled back");
+        assert_eq!((set.running("3.0.0"), set.healthy()), (10, 10));
+    });
+}
+
+#[test]
+fn an_outage_that_has_passed_takes_no_proof_away() {
+    on(&MANUAL, gated(), |lab, set| {
+        lab.story("[[unhealthy]]");
+        days_pass(lab);
+        set.change(json!({ "tags": { "on-call": "b" } })).converge();
+        lab.story("");
+        days_pass(lab);
+        set.change(image("2.0.0")).converge();
+        assert!(is_revert(set, image("1.0.0")));
+    });
+}
+
+#[test]
 fn the_alert_of_the_release_that_is_left_does_not_undo_going_back() {
     on(&MANUAL, gated(), |lab, set| {
         let rule = lab.alert_rule("errors", json!({}));

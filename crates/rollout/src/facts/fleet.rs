@@ -322,10 +322,11 @@ impl Fleet {
             (Provisioning::Succeeded, Some("running"), health) => match health {
                 // An instance keeps its own source until it is upgraded, even if the set's model has dropped that.
                 Health::Unhealthy => Some(Ailment::Unhealthy),
+                Health::Unread => Some(Ailment::NoHealthReport),
                 _ if !self.has_health_source => None,
                 Health::Healthy | Health::NoSource => None,
                 Health::Initializing => Some(Ailment::Initializing),
-                Health::Unknown | Health::Unread => Some(Ailment::NoHealthReport),
+                Health::Unknown => Some(Ailment::NoHealthReport),
             },
             (Provisioning::Succeeded, ..) => Some(Ailment::NotRunning),
             _ => Some(Ailment::Provisioning),
@@ -433,7 +434,7 @@ impl Fleet {
     }
 
     pub(crate) fn has_unread_health(&self) -> bool {
-        self.has_health_source && self.members().any(|instance| instance.health == Health::Unread)
+        self.members().any(|instance| instance.health == Health::Unread)
     }
 }
 

@@ -19,6 +19,8 @@ pub enum Event<'a> {
         /// The drift that the ledger knows is someone else's, and so is whatever it broke.
         disowns_drift: bool,
         recreates: bool,
+        /// A `rollout` block gates it, and may give instances new disks.
+        may_reimage: bool,
     },
     /// Azure has accepted the request that creates the set, with this note.
     Created(Option<Note>),
@@ -103,12 +105,20 @@ impl Ledger {
     pub fn enter(&mut self, event: Event<'_>) {
         let Revision { model, disk, birth } = self.current;
         match event {
-            Event::Begun { as_azurerm, starts_os_upgrade, disowns_drift, recreates } => {
+            Event::Begun { as_azurerm, starts_os_upgrade, disowns_drift, recreates, may_reimage } => {
                 if disowns_drift && self.change.is_none() {
                     self.instances.values_mut().for_each(|entry| entry.blame = Blame::Untouched);
                 }
                 // An upgrade may clear such a failure without showing that a new instance can come up on the model.
-                let has_failed = |entry: &&mut Entry| recreates && entry.is_judged() && entry.has_failed_to_come_up();
+                // Where the change has brought it another image, its disk holds nothing that a second try would lose.
+                let proven = self.baseline.image_version.as_deref();
+                let has_new_image =
+                    |entry: &Entry| entry.image_version().zip(proven).is_some_and(|(its, it)| its != it);
+                let has_failed = |entry: &&mut Entry| {
+                    entry.is_judged()
+                        && entry.has_failed_to_come_up()
+                        && (recreates || (may_reimage && has_new_image(entry)))
+                };
                 self.instances.values_mut().filter(has_failed).for_each(|entry| entry.doubt(Work::Reimage));
                 self.reopen_blame();
                 let os_upgrade_owed = starts_os_upgrade || self.owes_os_upgrade();

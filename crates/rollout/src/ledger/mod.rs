@@ -126,6 +126,10 @@ struct Baseline {
     revision: Revision,
     /// An instance was seen healthy on it. A rollback goes nowhere else.
     proven: bool,
+    /// Most of its instances were down when it was last seen as the set's model. A rollback has nothing better to go to,
+    /// but once the set has moved on, coming back to it is a new change.
+    #[serde(skip_serializing_if = "is_default")]
+    has_died: bool,
     /// The exact version of the image that most of its healthy instances ran.
     #[serde(skip_serializing_if = "is_default")]
     image_version: Option<String>,
@@ -204,6 +208,9 @@ struct Census {
     /// It left some instance's health unread.
     #[serde(default, skip_serializing_if = "is_default")]
     lacks_health: bool,
+    /// How many instances turned out to ask to be skipped once that was read.
+    #[serde(default, skip_serializing_if = "is_default")]
+    late_skips: usize,
     #[serde(default, skip_serializing_if = "is_default")]
     as_of: Option<Stamp>,
 }
@@ -353,6 +360,7 @@ impl Ledger {
             is_short: false,
             vacancies: 0,
             lacks_health: false,
+            late_skips: 0,
             as_of: None,
         });
         Ledger { instances, census, ..self.clone() }

@@ -33,7 +33,7 @@ impl Ledger {
         let is_short = fleet.has_failed && fleet.instances.iter().filter(has_room).count() < fleet.capacity;
         let Fleet { mode, has_health_source, as_of, .. } = *fleet;
         let (vacancies, lacks_health) = (fleet.vacancies(), fleet.has_unread_health());
-        self.census = Some(Census { mode, has_health_source, is_short, vacancies, lacks_health, as_of });
+        self.census = Some(Census { mode, has_health_source, is_short, vacancies, lacks_health, late_skips: 0, as_of });
         if fleet.is_missing_instances() {
             return;
         }
@@ -78,20 +78,23 @@ impl Ledger {
     /// Adds to the last look what only the instances' own views tell. Terraform plans again during an apply and shows
     /// nobody, so whatever else has changed since the refresh is left out: the apply is to refuse it, not to forecast it.
     pub fn observe_health(&mut self, fleet: &Fleet) {
+        let skipped_before = self.skipped_by_request();
         let mut entries = std::mem::take(&mut self.instances);
         for instance in fleet.members() {
             let Some(entry) = entries.get_mut(&instance.id) else { continue };
             let news = News::of(entry, instance);
             if !news.worked_on && !entry.is_off() && !entry.is_busy() && instance.is_on() {
-                let is_protected = entry.protected && !entry.asks_to_be_skipped;
+                let asked_at_refresh = entry.asks_to_be_skipped;
                 self.note_wishes(entry, fleet, instance, &news);
                 entry.note_condition(fleet, instance, &news);
-                entry.protected = is_protected || entry.asks_to_be_skipped;
+                entry.asks_to_be_skipped |= asked_at_refresh;
+                entry.protected |= entry.asks_to_be_skipped;
             }
         }
         self.instances = entries;
+        let late_skips = self.skipped_by_request() - skipped_before;
         if let Some(census) = &mut self.census {
-            (census.lacks_health, census.as_of) = (false, fleet.as_of.or(census.as_of));
+            (census.lacks_health, census.late_skips, census.as_of) = (false, late_skips, fleet.as_of.or(census.as_of));
         }
     }
 
@@ -185,6 +188,12 @@ impl Ledger {
     /// How many instances are left out at their application's request.
     pub fn skipped_by_request(&self) -> usize {
         self.instances.values().filter(|entry| entry.asks_to_be_skipped).count()
+    }
+
+    /// How many of those the refresh did not know of. Terraform hands nothing of a plan's own reads to its apply, so
+    /// the apply cannot tell that these were to be left out, unless they still ask.
+    pub fn skipped_since_refresh(&self) -> usize {
+        self.census.map_or(0, |census| census.late_skips)
     }
 
     fn was_stopped(&self) -> bool {

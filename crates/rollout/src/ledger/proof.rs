@@ -14,14 +14,22 @@ pub struct Proof {
 
 impl Ledger {
     pub fn proof(&self) -> Option<Proof> {
-        let Baseline { revision, proven, secrets, image_version, .. } = &self.baseline;
-        (*proven && *secrets == Secrets::Known)
+        let Baseline { revision, proven, has_died, secrets, image_version, .. } = &self.baseline;
+        (*proven && !has_died && *secrets == Secrets::Known)
             .then(|| Proof { revision: *revision, image_version: image_version.clone() })
     }
 
     /// Whether a resource that a `rollout` block gates has moved on to another baseline since `proof`.
     pub fn has_moved_on_from(&self, proof: &Proof) -> bool {
         self.baseline.revision != proof.revision && self.note.id > 0
+    }
+
+    /// Called after a look. A model can die long after its rollout has ended well, and an outage can pass.
+    pub(super) fn review_proof(&mut self) {
+        if self.is_at_baseline() && !self.is_due() {
+            let running = || self.instances.values().filter(|entry| !entry.is_off());
+            self.baseline.has_died = 2 * running().filter(|entry| entry.is_sick()).count() > running().count();
+        }
     }
 
     /// The current model becomes the baseline without a trial, so no rollback can lead to the one that it leaves.

@@ -178,6 +178,7 @@ impl Ledger {
             self.prove();
         }
         if !self.is_on_trial() && self.has_census() {
+            self.review_proof();
             // A block's soak may be short because an apply watches it, and nobody has watched these.
             let usual = Stance { strategy: Strategy::Gated(Policy::default()), ..stance };
             self.note_proven_image(|ledger, entry| ledger.is_old(entry, stance) && ledger.is_old(entry, usual));

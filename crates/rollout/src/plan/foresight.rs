@@ -347,7 +347,12 @@ impl<'a> Foresight<'a> {
         let sizes = queue.sizes();
         let by = if self.goal.strategy().is_gated() { Mover::Gated } else { Mover::OneAtATime };
         let instances = (sizes.iter().map(|(size, _)| size).sum::<usize>() - leavers).min(at_most);
-        Some(Movement::in_batches(by, instances, disruption, &sizes))
+        // An instance that is down now may be up by its batch's turn, and then it uses none of the budget.
+        let mut recovered = self.queue(self.forecast.extra);
+        recovered.suppose_recovery();
+        let largest_batch = Movement::in_batches(by, instances, disruption, &recovered.sizes()).largest_batch;
+        let movement = Movement::in_batches(by, instances, disruption, &sizes);
+        Some(Movement { largest_batch: largest_batch.max(movement.largest_batch), ..movement })
     }
 }
 

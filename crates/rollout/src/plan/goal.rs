@@ -301,6 +301,7 @@ impl Goal {
             starts_os_upgrade: self.starts_os_upgrade,
             disowns_drift,
             recreates: self.recreation.is_some(),
+            may_reimage: self.strategy().is_gated() && self.may_cost_disks(),
         })
     }
 

@@ -140,8 +140,10 @@ fn sets_of(release: &str) -> Vec<Set> {
         "0.1.0" => &[Settled, Halted, HaltedRolling],
         _ => &[Settled, Held, Halted, HaltedRolling, Surging, Killed],
     };
+    let is_kept_in_place = !["0.1.0", "0.2.0"].contains(&release);
     let both = |&stage| {
-        let named = |(kind, prefix)| Set { kind, stage, name: format!("{prefix}-{stage:?}").to_lowercase() };
+        let named =
+            |(kind, prefix)| Set { kind, stage, is_kept_in_place, name: format!("{prefix}-{stage:?}").to_lowercase() };
         [(LINUX, "linux"), (FLEX, "flex")].map(named)
     };
     stages.iter().flat_map(both).collect()
@@ -151,6 +153,8 @@ struct Set {
     kind: &'static str,
     stage: Stage,
     name: String,
+    /// Its block asks for the reimages that a Flexible set's custom data got by default until 0.3.0.
+    is_kept_in_place: bool,
 }
 
 impl Set {
@@ -165,6 +169,7 @@ impl Set {
     /// Writes the configuration with which the set was created.
     fn declare(&self, lab: &Lab) {
         let rollout = match self.stage {
+            Killed if self.is_kept_in_place => "on_failure = \"RollBack\"\nmethod = \"InPlace\"",
             Settled | Killed => "on_failure = \"RollBack\"",
             Held => "on_failure = \"RollBack\"\nhold_at_percent = 40",
             Halted | HaltedRolling => "on_failure = \"Halt\"\ncanary_instances = 1",
