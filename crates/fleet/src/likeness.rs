@@ -138,7 +138,13 @@ pub fn digest(value: &Json) -> Digest {
 
 /// Evens out what means the same to Azure: ids in any case, and nothing, empty or off.
 fn canonical(value: &Json) -> Json {
-    let is_idle = |value: &Json| [Json::Null, json!(false), json!(""), json!([]), json!({})].contains(value);
+    let is_idle = |value: &Json| match value {
+        Json::Null | Json::Bool(false) => true,
+        Json::Bool(true) | Json::Number(_) => false,
+        Json::String(text) => text.is_empty(),
+        Json::Array(items) => items.is_empty(),
+        Json::Object(members) => members.is_empty(),
+    };
     match value {
         Json::String(text) if text.starts_with("/subscriptions/") => text.to_lowercase().into(),
         Json::Array(items) => items.iter().map(canonical).collect(),

@@ -166,8 +166,9 @@ fn collect<'a>(block: &'a Block, item: &Value, (at, key): (&Path, &str), all: &m
     let is_minded = |field: &&Field| {
         field.presence != Presence::ReadOnly && (field.wire.is_some() || field.effect == Some(Effect::Replace))
     };
+    let given = given(block, item);
     for field in block.primary().filter(is_minded) {
-        let value = given(block, field, item);
+        let value = given(field);
         // Most arguments are not set, and making their paths would be most of the work.
         if field.block().is_none() && value.is_blank() {
             continue;

@@ -16,13 +16,14 @@ fn plan_item(block: &Block, config: &Value, prior: Option<&Value>, moment: Momen
     if *config == Value::Unknown {
         return Value::Unknown;
     }
+    let given = given(block, config);
     let mut planned = Value::object(block.fields.iter().map(|field| {
         let before = prior.map(|prior| prior.get(field.name));
         let value = match field.block() {
             _ if !field.is_primary() => Value::Null,
             _ if field.presence == Presence::ReadOnly => before.cloned().unwrap_or(Value::Computed),
-            Some(inner) => plan_block(field, inner, &given(block, field, config), before, moment),
-            None => plan_attribute(field, &given(block, field, config), before, moment),
+            Some(inner) => plan_block(field, inner, &given(field), before, moment),
+            None => plan_attribute(field, &given(field), before, moment),
         };
         (field.name, value)
     }));
@@ -33,17 +34,20 @@ fn plan_item(block: &Block, config: &Value, prior: Option<&Value>, moment: Momen
     planned
 }
 
-/// A field's value under whichever name the configuration uses.
-pub(crate) fn given<'a>(block: &Block, field: &Field, config: &'a Value) -> Cow<'a, Value> {
-    let own = config.get(field.name);
-    if own.is_blank() {
-        for alias in block.aliases(field) {
-            if let Role::Former { to_new, .. } = alias.role {
-                return Cow::Owned(to_new(config.get(alias.name)));
+/// Gives each field's value under whichever name the configuration uses.
+pub(crate) fn given<'a>(block: &'a Block, config: &'a Value) -> impl Fn(&Field) -> Cow<'a, Value> {
+    // Few fields have a former name, so those are found once, and not for each argument that is left out.
+    let formers: Vec<&Field> = block.fields.iter().filter(|it| matches!(it.role, Role::Former { .. })).collect();
+    move |field| {
+        let own = config.get(field.name);
+        let converted = |former: &&Field| match former.role {
+            Role::Former { of, to_new, .. } if of == field.name && own.is_blank() => {
+                Some(to_new(config.get(former.name)))
             }
-        }
+            _ => None,
+        };
+        formers.iter().find_map(converted).map_or(Cow::Borrowed(own), Cow::Owned)
     }
-    Cow::Borrowed(own)
 }
 
 pub(super) fn mirror_former_names(block: &Block, item: &mut Value, prior: &Value) {

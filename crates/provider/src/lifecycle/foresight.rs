@@ -137,7 +137,7 @@ impl Provider {
 
     /// Whether the set must stay in Manual mode, because an extension's rollout has put it there and is not over.
     pub(super) async fn is_lent_out(&self, resource: &Resource, prior: &Stored, config: &Value) -> bool {
-        let (Family::ScaleSet(kind), mut ledger) = (resource.family, prior.private.history.ledger.clone()) else {
+        let (Family::ScaleSet(kind), ledger) = (resource.family, &prior.private.history.ledger) else {
             return false;
         };
         let leaves_manual = !config.is_null() && Mode::named(config.get(kind.mode_path()).text()) != Mode::Manual;
@@ -148,7 +148,7 @@ impl Provider {
         if !leaves_manual || !(ledger.others_hold().is_some() || (ledger.is_taken_over_by_another() && !may_finish)) {
             return false;
         }
-        let ctx = self.context(resource.family.timeout(&prior.state, Call::Read));
+        let (ctx, mut ledger) = (self.context(resource.family.timeout(&prior.state, Call::Read)), ledger.clone());
         let look = async {
             let id = parse_id(prior.state.get("id").text(), SCALE_SET).ok()?;
             let set = vmss_fleet::read_set(&self.client, &ctx, &id).await.ok()??;

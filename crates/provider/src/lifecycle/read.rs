@@ -62,12 +62,12 @@ impl Provider {
 impl Target<'_> {
     /// `basis` brought up to date with what [`Target::fetch_whole`] gave, but for what only instances can tell.
     pub async fn stored_of(&self, whole: &Json, basis: &Stored) -> Result<Stored, Error> {
-        let Stored { mut state, mut private } = basis.clone();
+        let mut private = basis.private.clone();
         private.leftover.take_if(|leftover| *leftover == Leftover::HalfRemoved);
         let model = self.resource.has_instances(&basis.state).then(|| model_of(whole));
-        match self.within(whole) {
+        let state = match self.within(whole) {
             Some(live) => {
-                state = self.state_of(live, &basis.state).await?;
+                let mut state = self.state_of(live, &basis.state).await?;
                 if let (Family::ScaleSet(_), Some(model)) = (self.resource.family, &model) {
                     self.resource.claim_extensions(&mut state, &mut private.memory, live, &model.record);
                 }
@@ -76,9 +76,13 @@ impl Target<'_> {
                 if self.resource.family == Family::Extension {
                     private.memory.facts.tags_of_set = whole["tags"].clone();
                 }
+                state
             }
-            None => private.leftover = Some(Leftover::HalfRemoved),
-        }
+            None => {
+                private.leftover = Some(Leftover::HalfRemoved);
+                basis.state.clone()
+            }
+        };
         if self.resource.has_instances(&state) {
             let (saved, model) = ((&basis.state, &basis.private.memory), model.unwrap_or_else(|| model_of(whole)));
             let fresh = if self.within(whole).is_some() { &state } else { &Value::Null };

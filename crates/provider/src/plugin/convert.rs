@@ -66,9 +66,7 @@ pub fn upgraded(resource: &Resource, version: i64, raw: Option<&wire::RawState>)
 }
 
 pub fn from_json(bytes: &[u8]) -> Result<Value, Diagnostic> {
-    within_limits(bytes, |bytes| {
-        serde_json::from_slice::<serde_json::Value>(bytes).map(Value::from).map_err(|error| error.to_string())
-    })
+    within_limits(bytes, |bytes| serde_json::from_slice(bytes).map_err(|error| error.to_string()))
 }
 
 fn within_limits(bytes: &[u8], decode: impl Fn(&[u8]) -> Result<Value, String>) -> Result<Value, Diagnostic> {

@@ -1,45 +1,22 @@
 //! Terraform's values on the wire.
 
 use rmp::encode as put;
-use rmpv::ValueRef;
+use serde::Deserialize;
 use vmss_model::{Value, whole};
 
-/// Our deepest schema has 9 levels, and the reader counts each twice.
-const MAX_DEPTH: usize = 64;
+/// Our deepest schema has 9 levels.
+const MAX_DEPTH: usize = 32;
 
-pub fn decode(mut bytes: &[u8]) -> Result<Value, String> {
+pub fn decode(bytes: &[u8]) -> Result<Value, String> {
     if bytes.is_empty() {
         return Ok(Value::Null);
     }
-    let wire = rmpv::decode::read_value_ref_with_max_depth(&mut bytes, MAX_DEPTH).map_err(|error| error.to_string())?;
-    if bytes.is_empty() { convert(wire) } else { Err("more bytes follow the value".into()) }
-}
-
-fn convert(wire: ValueRef) -> Result<Value, String> {
-    Ok(match wire {
-        ValueRef::Nil => Value::Null,
-        // Whatever an extension says about an unknown, such as a prefix, is a promise we do not need.
-        ValueRef::Ext(..) => Value::Unknown,
-        ValueRef::Boolean(flag) => Value::Bool(flag),
-        ValueRef::Integer(number) => number.as_f64().map_or(Value::Null, Value::Number),
-        ValueRef::F32(number) => Value::Number(number.into()),
-        ValueRef::F64(number) => Value::Number(number),
-        ValueRef::String(_) => text(wire)?.into(),
-        ValueRef::Array(items) => Value::List(items.into_iter().map(convert).collect::<Result<_, _>>()?),
-        ValueRef::Map(members) => Value::Map(
-            members
-                .into_iter()
-                .map(|(key, value)| Ok((text(key)?.into(), convert(value)?)))
-                .collect::<Result<_, String>>()?,
-        ),
-        ValueRef::Binary(_) => return Err("no attribute of ours is binary".into()),
-    })
-}
-
-fn text(wire: ValueRef<'_>) -> Result<&str, &'static str> {
-    match wire {
-        ValueRef::String(text) => text.into_str().ok_or("a string is not UTF-8"),
-        _ => Err("a key is not a string"),
+    let mut reader = rmp_serde::Deserializer::from_read_ref(bytes);
+    reader.set_max_depth(MAX_DEPTH);
+    let value = Value::deserialize(&mut reader).map_err(|error| error.to_string())?;
+    match Value::deserialize(&mut reader) {
+        Err(rmp_serde::decode::Error::InvalidMarkerRead(_)) => Ok(value),
+        _ => Err("more bytes follow the value".into()),
     }
 }
 

@@ -3,6 +3,7 @@
 mod format_1;
 mod format_2;
 
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 use vmss_model::policies::Ceiling;
@@ -12,7 +13,6 @@ use vmss_rollout::{Forecast, Ledger, Policy};
 
 use crate::emergency::Emergency;
 
-const KEY: &str = "vmss";
 const FORMAT: u64 = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,12 +34,12 @@ pub struct Private {
     foreign: Map<String, Json>,
 }
 
-/// How it is stored.
-#[derive(Serialize)]
-struct Whole<'a> {
+/// How it is stored. Reading takes several passes with different types of `Ours`, because the format decides the rest.
+#[derive(Default, Serialize, Deserialize)]
+struct Whole<Foreign, Ours> {
     #[serde(flatten)]
-    foreign: &'a Map<String, Json>,
-    vmss: Numbered<'a>,
+    foreign: Foreign,
+    vmss: Ours,
 }
 
 #[derive(Serialize)]
@@ -47,6 +47,15 @@ struct Numbered<'a> {
     format: u64,
     #[serde(flatten)]
     private: &'a Private,
+}
+
+#[derive(Deserialize)]
+struct Format {
+    format: u64,
+}
+
+fn ours<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    serde_json::from_slice::<Whole<IgnoredAny, T>>(bytes).ok().map(|whole| whole.vmss)
 }
 
 /// What a failed apply left of the resource itself.
@@ -118,12 +127,17 @@ impl Private {
     /// `state` is the one that the bytes were stored beside.
     pub fn open(bytes: &[u8], resource: &Resource, state: &Value) -> Result<Private, String> {
         // Terraform's old SDK writes nothing, or `null`, where it has nothing to keep.
-        let mut foreign: Map<String, Json> = serde_json::from_slice(bytes).unwrap_or_default();
-        let Some(ours) = foreign.remove(KEY) else { return Ok(Private { foreign, ..Private::default() }) };
-        let opened = match ours["format"].as_u64() {
-            Some(1) => format_1::to_format_2(&ours, resource, state).and_then(format_2::migrate),
-            Some(2) => format_2::migrate(ours),
-            Some(FORMAT) => Private::deserialize(&ours).ok(),
+        let Whole::<Map<String, Json>, Option<IgnoredAny>> { foreign, vmss } =
+            serde_json::from_slice(bytes).unwrap_or_default();
+        if vmss.is_none() {
+            return Ok(Private { foreign, ..Private::default() });
+        }
+        let opened = match ours(bytes).map(|Format { format }| format) {
+            Some(1) => {
+                ours(bytes).and_then(|ours| format_1::to_format_2(&ours, resource, state)).and_then(format_2::migrate)
+            }
+            Some(2) => ours(bytes).and_then(format_2::migrate),
+            Some(FORMAT) => ours(bytes),
             Some(later) if later > FORMAT => {
                 return Err(
                     "A newer vmss provider wrote this resource's state. Install that version or a later one.".into()

@@ -1,5 +1,7 @@
 //! Terraform values: configurations, plans and states. Sets are lists and objects are maps.
 
+mod reading;
+
 use compact_str::CompactString;
 use litemap::LiteMap;
 use serde_json::Value as Json;
@@ -24,13 +26,28 @@ pub(crate) static NULL: Value = Value::Null;
 
 impl Value {
     pub fn object<'a>(members: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
-        Value::Map(members.into_iter().map(|(name, value)| (name.into(), value)).collect())
+        Value::of_members(members.into_iter().map(|(name, value)| (name.into(), value)).collect())
+    }
+
+    /// Of two members with one name, the later counts.
+    fn of_members(mut members: Vec<(CompactString, Value)>) -> Value {
+        // Terraform sends them in order. `LiteMap` would sort others by insertion, which is slow for a long map.
+        if !members.is_sorted_by(|(one, _), (next, _)| one < next) {
+            members.reverse();
+            members.sort_by(|(one, _), (other, _)| one.cmp(other));
+            members.dedup_by(|(one, _), (other, _)| one == other);
+        }
+        Value::Map(LiteMap::from_sorted_store_unchecked(members))
     }
 
     /// A member of this object. Every member of an unknown is unknown.
     pub fn get(&self, name: &str) -> &Value {
         match self {
-            Value::Map(members) => members.get(name).unwrap_or(&NULL),
+            // Names mostly differ in their first letter, which settles the comparison without a call of `memcmp`.
+            Value::Map(members) => {
+                let order = |key: &str| key.bytes().next().cmp(&name.bytes().next()).then_with(|| key.cmp(name));
+                members.get_by(|key| order(key)).unwrap_or(&NULL)
+            }
             Value::Unknown => self,
             _ => &NULL,
         }
