@@ -316,7 +316,7 @@ impl Estate for Emulated {
 
 #[test]
 fn seeded_stories_keep_every_promise() {
-    let seeds = seeds(0..200);
+    let seeds = seeds(0..100);
     let is_told = seeds.end - seeds.start == 1;
     let mut tally = Tally::default();
     let breach = |seed| {

@@ -106,6 +106,7 @@ fn ctrl_c_ends_the_checks_and_deletes_the_group() {
 }
 
 #[test]
+#[ignore = "long: scripts/long-tests runs it"]
 fn the_next_trial_finds_the_group_of_a_killed_one_and_deletes_it_once_it_is_surely_left() {
     let Some(lab) = Lab::new(Cli::Terraform) else { return };
     let before = groups(&lab);

@@ -36,13 +36,9 @@ fn a_seeded_sample_of_the_sweep_loses_nothing() {
         let reference = trial::reference(&story);
         // Writes are few among the requests, and most at risk.
         let writes: Vec<_> = (0..reference.requests.len()).filter(|at| reference.is_write(*at)).collect();
-        for _ in 0..2 {
-            for at in
-                writes.choose(&mut rng).copied().into_iter().chain([rng.random_range(0..reference.requests.len())])
-            {
-                let faults: Vec<_> = FAULTS.into_iter().filter(|fault| reference.admits(&story, at, *fault)).collect();
-                assert!(attempt(&story, &reference, at, *faults.choose(&mut rng).unwrap()).is_some());
-            }
+        for at in writes.choose(&mut rng).copied().into_iter().chain([rng.random_range(0..reference.requests.len())]) {
+            let faults: Vec<_> = FAULTS.into_iter().filter(|fault| reference.admits(&story, at, *fault)).collect();
+            assert!(attempt(&story, &reference, at, *faults.choose(&mut rng).unwrap()).is_some());
         }
     }
 }

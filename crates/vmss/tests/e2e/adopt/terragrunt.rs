@@ -94,6 +94,7 @@ fn units_are_adopted_guarded_by_a_policy_and_handed_back() {
 }
 
 #[test]
+#[ignore = "long: scripts/long-tests runs it"]
 fn a_stacks_units_are_adopted_where_they_come_from() {
     let Some((lab, settings)) = estate(Cli::Terraform) else { return };
     let live = |script: &str| lab.shell("live", &format!("{settings}{script}"));

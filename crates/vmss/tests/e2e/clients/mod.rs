@@ -98,6 +98,7 @@ fn the_azure_cli_manages_a_scale_set_and_the_users_profile_is_untouched() {
 }
 
 #[test]
+#[ignore = "long: scripts/long-tests runs it"]
 fn the_azure_cli_reads_quota_sizes_and_images() {
     let Some(program) = peers::azure_cli() else { return };
     let rehearsal = Rehearsal::new();

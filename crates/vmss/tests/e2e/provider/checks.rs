@@ -30,6 +30,7 @@ fn a_replacement_without_quota_keeps_the_old_set_whichever_way_it_is_asked_for()
 }
 
 #[test]
+#[ignore = "long: scripts/long-tests runs it"]
 fn azurerm_reads_an_image_and_accepts_its_terms_in_the_apply_that_needs_them() {
     let Some(lab) = Lab::with_azurerm(Cli::Terraform) else { return };
     lab.scenario("latest_image_version = '9.6.1'");

@@ -138,6 +138,7 @@ fn drain_first() {
 
 #[test]
 #[cfg(unix)]
+#[ignore = "long: scripts/long-tests runs it"]
 fn approval() {
     let Some(lab) = copy_of("approval", Cli::Terraform) else { return };
     let workflow = lab.read("deploy.yml");

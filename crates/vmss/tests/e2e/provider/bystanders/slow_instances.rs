@@ -36,6 +36,7 @@ fn a_soak_allows_for_the_time_that_slow_probes_take_to_report_a_death() {
 }
 
 #[test]
+#[ignore = "long: scripts/long-tests runs it"]
 fn an_extension_that_takes_ninety_minutes_on_one_instance_still_arrives() {
     let Some(lab) = running(10, &format!("{}\n{GATED}", agent("first"))) else { return };
     let slow = |set| {
