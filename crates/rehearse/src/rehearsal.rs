@@ -35,6 +35,7 @@ const NO_MEND: &str = "Neither a canary, a soak nor a rollback would do better."
 pub(crate) fn rehearse(subject: &Subject, options: Options) -> Rehearsed {
     let change = subject.change;
     let mut rehearsed = Rehearsed::new(&change.address, change.owner, kind(change.shown_action));
+    rehearsed.set_id = change.set_id();
     if let Err(why) = fill(&mut rehearsed, subject, options) {
         (rehearsed.verdict, rehearsed.error) = (Verdict::NotRehearsed, Some(why));
         rehearsed.outcomes.clear();

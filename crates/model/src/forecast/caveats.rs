@@ -128,6 +128,8 @@ impl Telling<'_> {
     fn way_back(&mut self) {
         match self.forecast.way_back {
             WayBack::NotWanted => {}
+            // The forecast has begun by saying so.
+            WayBack::NothingToUndo if self.course.goal.change.returns => {}
             WayBack::Unproven => self.say("There is no way back: no model of this set is recorded as healthy, so a failure halts."),
             WayBack::NothingToUndo => self.say("There is nothing that a rollback could take back, so a failure halts."),
             WayBack::Forbidden(needed) => self.say(format!(

@@ -89,6 +89,9 @@ pub(crate) struct Rehearsed {
     pub is_kept_waiting: bool,
     #[serde(skip)]
     pub seat: Option<Seat>,
+    /// Of the scale set that it is or belongs to, if that is known yet.
+    #[serde(skip)]
+    pub set_id: Option<String>,
 }
 
 impl Report {
@@ -135,6 +138,7 @@ impl Rehearsed {
             is_soaked: false,
             is_kept_waiting: false,
             seat: None,
+            set_id: None,
         }
     }
 

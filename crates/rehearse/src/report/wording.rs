@@ -1,5 +1,7 @@
 //! The report's sentences and figures.
 
+use std::collections::BTreeMap;
+
 use vmss_model::Family;
 
 use super::{Kind, Rehearsed, Report, Verdict};
@@ -57,9 +59,27 @@ impl Report {
             some(Rehearsed::is_destroyed, [" destroys its set", " destroy their sets"]),
             some(Rehearsed::is_undelivered, [" reaches no instance", " reach no instance"]),
             some(Rehearsed::scales_in, [" is a scale-in", " are scale-ins"]),
+            self.longest_queue(),
         ];
         let text = sentences.into_iter().flatten().collect::<Vec<_>>().join(" ");
-        if text.is_empty() { "No instance gets anything that it has not run before.".to_owned() } else { text }
+        if text.is_empty() { "No instance gets anything that its set has not run before.".to_owned() } else { text }
+    }
+
+    /// Our provider makes one change to a set at a time, so the times of a set and its extension resources add up.
+    fn longest_queue(&self) -> Option<String> {
+        let mut queues = BTreeMap::<_, Vec<&Rehearsed>>::new();
+        for change in self.changes.iter().filter(|it| it.provider == Owner::Vmss && it.moved > 0) {
+            change.set_id.iter().for_each(|set| queues.entry(set).or_default().push(change));
+        }
+        let seconds = |queue: &[&Rehearsed]| {
+            queue.iter().filter_map(|it| it.outcomes.first()).map(|good| good.seconds).sum::<u64>()
+        };
+        let longest = queues.into_values().filter(|queue| queue.len() > 1).max_by_key(|queue| seconds(queue))?;
+        Some(format!(
+            "Changes to one set wait for each other, so {} of these take {} in all.",
+            longest.len(),
+            time(seconds(&longest))
+        ))
     }
 }
 

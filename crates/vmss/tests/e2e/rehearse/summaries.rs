@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::PLAN;
 use crate::harness::{Cli, Lab};
-use crate::provider::configuration::{FLEX, GATED, LINUX, set};
+use crate::provider::configuration::{FLEX, GATED, LINUX, extension, set};
 
 /// The table's line for a set, with its cells between bars.
 fn line_of(report: &str, name: &str) -> String {
@@ -89,6 +89,26 @@ fn an_extension_is_called_by_the_name_that_its_plan_shows() {
     lab.change("hunter2-first", "hunter2-second");
     lab.save_plan();
     lab.rehearse(&[]).ok().says("extension[\"setup\"].protected_settings").never_says("hunter2");
+}
+
+#[test]
+fn changes_to_one_set_are_said_to_take_as_long_as_all_of_them() {
+    let Some(lab) = Lab::new(Cli::Terraform) else { return };
+    lab.declare(&[(LINUX, "web", "Manual")]);
+    let agent = |name| extension(name, &format!("{LINUX}.web"));
+    let agents = (agent("one") + &agent("two")).replace("# extension", &format!("settings = \"{{}}\"\n{GATED}"));
+    lab.write("agents.tf", &agents);
+    lab.apply();
+    lab.write("agents.tf", &agents.replace("\"{}\"", "jsonencode({ version = 2 })"));
+    lab.save_plan();
+    let text = lab.rehearse(&[]).ok().stdout.replace('\n', " ");
+    let said = text.split_once("so 2 of these take ").and_then(|(_, rest)| rest.split_once("m in all"));
+    let minutes: u64 = said.unwrap_or_else(|| panic!("{text}")).0.parse().unwrap();
+
+    let began = lab.emulator.with_world(|world| world.now());
+    lab.apply();
+    let taken = lab.emulator.with_world(|world| world.now()).since(began).as_secs() / 60;
+    assert!(taken.abs_diff(minutes) <= minutes / 4, "it took {taken} minutes, and not {minutes}");
 }
 
 #[test]
