@@ -20,7 +20,7 @@ use super::old_states::fixtures;
 use super::old_states::keeping::DATABASE;
 use crate::harness::{Cli, Lab};
 
-const RELEASES: [&str; 2] = ["0.1.0", "0.2.0"];
+const RELEASES: [&str; 3] = ["0.1.0", "0.2.0", "0.3.0"];
 const OLD_DATA: &str = "b2xk";
 const NEW_DATA: &str = "bmV3";
 
