@@ -316,8 +316,16 @@ impl Estate for Emulated {
 
 #[test]
 fn seeded_stories_keep_every_promise() {
-    let seeds = seeds(0..100);
-    let is_told = seeds.end - seeds.start == 1;
+    keep_every_promise(seeds(0..100).collect());
+}
+
+#[test]
+fn lifting_a_flexible_vms_protection_is_not_taken_for_its_upgrade() {
+    keep_every_promise(vec![257, 284]);
+}
+
+fn keep_every_promise(seeds: Vec<u64>) {
+    let is_told = seeds.len() == 1;
     let mut tally = Tally::default();
     let breach = |seed| {
         let story = Story::from_seed(seed);
@@ -326,7 +334,7 @@ fn seeded_stories_keep_every_promise() {
         }
         Some(format!("seed {seed}: {}", play(&story, &mut Emulated::new(&story, is_told), &mut tally).err()?))
     };
-    let breaches: Vec<_> = seeds.filter_map(breach).collect();
+    let breaches: Vec<_> = seeds.into_iter().filter_map(breach).collect();
     println!("{tally:?}");
     assert!(breaches.is_empty(), "\n{}", breaches.join("\n"));
 }

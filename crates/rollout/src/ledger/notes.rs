@@ -139,7 +139,13 @@ impl Ledger {
     fn take_up(&mut self, change: &Unfinished) {
         self.change = Some(Undertaking { state: Urgency::Due, ..self.change.unwrap_or_default() });
         self.former_mode = change.former_mode.or(self.former_mode);
-        self.instances.values_mut().for_each(|entry| entry.may_be_drained = true);
+        for (id, entry) in &mut self.instances {
+            entry.may_be_drained = true;
+            // That apply knew more than the state that it started from.
+            if entry.is_judged() && entry.is_sick() && change.excused.contains(&Label::of(id)) {
+                entry.blame = Blame::Excused;
+            }
+        }
         self.reopen_drift(self.note.exact_date()).needed_stopping |= change.owes_start;
         if change.owes_start {
             self.enter(Event::Stopping);

@@ -111,7 +111,9 @@ impl Ledger {
         let is_recent = self.was_provisioned_since_revision(instance) || (news.new_image && self.evidence.is_some());
         let is_done = instance.provisioning == Provisioning::Succeeded && is_recent;
         // An entry that has no image yet is of a new instance, whose creation is no such work.
-        let was_worked_on = news.worked_on && entry.image.is_some();
+        // Nor is the write that lifts an instance's protection.
+        let was_shielded = entry.protected && !entry.resists_deletion && !entry.asks_to_be_skipped;
+        let was_worked_on = news.worked_on && entry.image.is_some() && !was_shielded;
         let mut shown = self.evidence.iter().flatten().map(|part| fleet.has_part(instance, part));
         is_done
             && match fleet.mode {

@@ -253,10 +253,13 @@ impl Ledger {
     }
 
     /// A Flexible VM's health costs a request. So everyone's is read only where a change is to be judged, or the model
-    /// has yet to be proven. Otherwise only those are read that were unwell or asked to be skipped, to see that end.
+    /// has yet to be proven. Otherwise only those are read that were unwell, asked to be skipped or lacked the model, to
+    /// see that end.
     pub fn look_for_standing(&self) -> Focus {
-        let singled_out =
-            self.entries().filter(|(_, it)| (it.ailment().is_some() && !it.is_off()) || it.asks_to_be_skipped);
+        let is_singled_out = |it: &Entry| {
+            (it.ailment().is_some() && !it.is_off()) || it.asks_to_be_skipped || it.possession == Possession::Lacks
+        };
+        let singled_out = self.entries().filter(|(_, it)| is_singled_out(it));
         self.focus(match self.is_watching() || !self.baseline.proven {
             true => Who::Everyone,
             false => Who::These(singled_out.map(|(id, _)| id.to_owned()).collect()),

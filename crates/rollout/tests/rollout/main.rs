@@ -49,6 +49,11 @@ fn sweep(seeds: Range<u64>, sabotage: Option<Sabotage>) -> (Vec<String>, Tally) 
 }
 
 #[test]
+fn an_instance_that_a_killed_apply_excused_stays_excused() {
+    assert_eq!(sweep(3021..3022, None).0, [""; 0]);
+}
+
+#[test]
 fn seeded_stories_keep_every_promise() {
     let (breaches, tally) = sweep(seeds(0..2000), None);
     println!("{tally:?}");
