@@ -245,20 +245,24 @@ impl Case<'_> {
             |life: &Life| life.removal == Some(Removal::Chance) && life.shown_flaw < life.shown_half_moved + SEEN;
         let (all, staying) = (self.those(is_unearned), self.those(|life| is_unearned(life) && !left_well(life)));
         let count = self.chronicle.most_instances;
-        // Without a record, a killed apply's extra instances pass for ordinary ones. The next apply scales as many in, and
-        // lets those stand in for the others first, as it would the extra ones.
-        let unrecorded = self.killed.iter().filter(|it| it.lacks_record).map(|it| it.surge).max().unwrap_or(0);
-        let after_kills = (self.killed.len() * self.story.first_batch_without_a_surge(count)).max(unrecorded);
-        let allowed = self.story.first_batch(count) + after_kills;
+        let for_older =
+            self.story.first_batch(count) + self.killed.len() * self.story.first_batch_without_a_surge(count);
+        // A surge takes the place of the canary, so the next apply may try the change on all of a killed apply's extra
+        // instances. That allows no more of the instances that the set had before.
+        let extras = self.killed.iter().map(|it| it.surge).max().unwrap_or(0);
+        let allowed = for_older.max(self.story.first_batch(count) + extras);
         require!(
             Exposure,
             staying.len() <= allowed && all.len() <= 3 * allowed,
             "{all:?} got it unproven, and {allowed} may"
         );
-        // That allowance is for those extra instances, and for none that the set had before.
-        let older: Vec<_> = staying.into_iter().filter(|id| self.chronicle.lives[*id].was_there).collect();
-        let allowed = self.story.first_batch(count) + self.killed.len() * self.story.first_batch_without_a_surge(count);
-        require!(Exposure, older.len() <= allowed, "of those that were there, {older:?} got it, and {allowed} may");
+        let (all, staying) =
+            [all, staying].map(|ids| ids.into_iter().filter(|id| self.chronicle.lives[*id].was_there).count()).into();
+        require!(
+            Exposure,
+            staying <= for_older && all <= 3 * for_older,
+            "{all} of the set's own instances got it unproven, and {for_older} may"
+        );
         // New instances take traffic, so no more of them are built without proof either.
         let built = self.those(|life| life.is_built_unproven && life.removal.is_none_or(|it| it == Removal::Illness));
         let allowed = (1 + self.killed.len())
