@@ -39,7 +39,7 @@ fn it_takes_a_tag_and_a_count_untouched_rolls_an_image_once_and_rolls_back_from_
 
 /// `vmss watch` waits in real time, so the emulator's clock must not jump.
 #[test]
-#[ignore = "runs at Azure's pace, for about a quarter of an hour"]
+#[ignore = "runs at Azure's pace, for about half an hour"]
 fn a_thousand_instances_roll_with_a_watch_beside_them_and_no_429() {
     let Some(lab) = Lab::new(Cli::Terraform) else { return };
     lab.declare(&[(FLEX, "web", "Manual")]);
