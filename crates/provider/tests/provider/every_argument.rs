@@ -282,16 +282,18 @@ fn every_sample_converges(type_name: &str) {
 
 /// A test of each name for every type.
 macro_rules! for_every_type {
-    ($($test:ident),*) => {$(
+    ($($test:ident),*) => { $crate::every_argument::for_every_type!($($test),*; is_long: false); };
+    ($($test:ident),*; is_long: $is_long:tt) => {$(
         mod $test {
             use crate::samples::*;
-            $crate::every_argument::for_every_type!(@ $test:
+            $crate::every_argument::for_every_type!(@ $test, $is_long:
                 flex FLEX, linux LINUX, windows WINDOWS, legacy LEGACY,
                 extension EXTENSION, standby_pool STANDBY_POOL, linux_vm LINUX_VM, windows_vm WINDOWS_VM);
         }
     )*};
-    (@ $test:ident: $($name:ident $type:ident),*) => {$(
+    (@ $test:ident, $is_long:tt: $($name:ident $type:ident),*) => {$(
         #[test]
+        #[cfg_attr($is_long, ignore = "long: scripts/long-tests runs it")]
         fn $name() {
             super::$test($type);
         }

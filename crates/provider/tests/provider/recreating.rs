@@ -232,6 +232,7 @@ fn an_extension_resource_leaves_its_change_to_a_set_that_recreates() {
 }
 
 #[test]
+#[ignore = "long: scripts/long-tests runs it"]
 fn flexible_custom_data_reaches_every_instance_whatever_a_reimage_does() {
     for (answer, surge_percent) in ANSWERS.into_iter().zip([20, 0]).chain(ANSWERS.into_iter().zip([0, 20])) {
         on(&FLEXIBLE, gated_with(json!({ "surge_percent": surge_percent })), |lab, set| {

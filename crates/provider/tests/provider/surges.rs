@@ -45,6 +45,7 @@ fn a_bad_image_costs_no_old_disk_and_leaves_no_surplus() {
 }
 
 #[test]
+#[ignore = "long: scripts/long-tests runs it"]
 fn the_next_plan_shows_the_surplus_of_an_apply_that_was_cut_short() {
     for (is_killed, version) in [(true, "2.0.0"), (true, "1.0.0"), (false, "2.0.0"), (false, "1.0.0")] {
         for ignores_count in [false, true] {

@@ -40,6 +40,7 @@ fn a_halted_set_stays_in_manual_mode_until_a_fix_or_a_revert_has_reached_everyon
 }
 
 #[test]
+#[ignore = "long: scripts/long-tests runs it"]
 fn after_a_kill_at_any_stage_the_next_apply_puts_the_mode_back() {
     for (moved, version) in [(0, "1.0.0"), (0, "2.0.0"), (3, "1.0.0"), (3, "2.0.0"), (10, "2.0.0")] {
         for ignores_mode in [false, true] {

@@ -73,7 +73,7 @@ fn hiding_any_part_is_harmless(type_name: &str) {
     });
 }
 
-for_every_type!(hiding_any_part_is_harmless);
+for_every_type!(hiding_any_part_is_harmless; is_long: true);
 
 #[test]
 fn an_unknown_size_keeps_the_network_api_version_and_the_fleet() {

@@ -81,6 +81,7 @@ fn custom_data_that_state_lacks_would_be_sent_as_a_change() {
 }
 
 #[test]
+#[ignore = "long: scripts/long-tests runs it"]
 fn a_policy_that_azure_kept_would_replace_the_set() {
     for configuration in [LINUX, FLEX] {
         let rolling = configuration.replace("# more", &format!("{ROLLING}\n{HEALTH}"));

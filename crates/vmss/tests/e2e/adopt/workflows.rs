@@ -53,6 +53,7 @@ fn run(lab: &Lab, checkout: &str, job: &str) -> Output {
 }
 
 #[test]
+#[ignore = "long: scripts/long-tests runs it"]
 fn each_example_workflow_runs_with_a_downloaded_module() {
     let Some(lab) = Lab::installed(Cli::Terraform) else { return };
     lab.write_fleet_module("module");

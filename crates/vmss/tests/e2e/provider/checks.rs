@@ -4,6 +4,7 @@ use super::configuration::{FLEX, LINUX};
 use crate::harness::{Cli, Lab};
 
 #[test]
+#[ignore = "long: scripts/long-tests runs it"]
 fn a_replacement_without_quota_keeps_the_old_set_whichever_way_it_is_asked_for() {
     for lab in Cli::BOTH.into_iter().filter_map(Lab::new) {
         lab.scenario("quota_cores = 40");

@@ -133,6 +133,7 @@ fn adding_the_block_shows_what_it_will_roll_and_rolls_it() {
 }
 
 #[test]
+#[ignore = "long: scripts/long-tests runs it"]
 fn custom_data_and_a_password_reach_running_instances_in_every_mode() {
     let Some(lab) = Lab::new(Cli::Terraform) else { return };
     let more = [(FLEX, "flex-auto", "Automatic"), (LINUX, "linux-auto", "Automatic"), (WINDOWS, "windows", "Rolling")];

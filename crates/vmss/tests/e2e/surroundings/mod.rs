@@ -18,6 +18,7 @@ const SLOW_TO_DESTROY: [&str; 8] = [
 ];
 
 #[test]
+#[ignore = "long: scripts/long-tests runs it"]
 fn azurerm_applies_updates_and_destroys_the_surroundings() {
     let Some(lab) = Lab::with_azurerm(Cli::Terraform) else { return };
     apply_and_update(&lab);
